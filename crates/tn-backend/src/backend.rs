@@ -65,6 +65,12 @@ pub trait Backend: Any + Send + Sync {
         Err(Error::Declined { method: "prepare" })
     }
 
+    /// Calls `work` once with each number below `tasks`, on the backend's host threads, and returns when all
+    /// are done. `work` may call the backend. tn runs small slices and whole runs in this way, one to a thread.
+    fn run_tasks(&self, _tasks: usize, _work: &(dyn Fn(usize) + Sync)) -> Result<()> {
+        Err(Error::Declined { method: "run_tasks" })
+    }
+
     /// Reads through lists of indices.
     fn gather(&self, _gather: Gather<'_>) -> Result<()> {
         Err(Error::Declined { method: "gather" })

@@ -34,6 +34,7 @@ mod naive;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod op;
+mod owned_view;
 mod random;
 mod reduce;
 mod scalar;
@@ -53,6 +54,7 @@ pub use map::{Map, Operand};
 pub use naive::Naive;
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use op::Op;
+pub use owned_view::OwnedView;
 pub use random::{Distribution, Random};
 pub use reduce::{Reduce, Reduction};
 pub use scalar::Scalar;

@@ -157,11 +157,27 @@ impl<'a> View<'a> {
         storage.ok_or(Error::WrongMemory { expected: "this device's" })
     }
 
-    pub(crate) fn host_base(&self) -> Result<*mut u8> {
+    /// The address from which a host view's layout counts, and whether the view borrows its gaps too.
+    pub(crate) fn host_parts(&self) -> Result<(NonNull<u8>, bool)> {
         match self.place {
-            Place::Host { base, .. } => Ok(base.as_ptr()),
+            Place::Host { base, owns_gaps } => Ok((base, owns_gaps)),
             Place::Opaque(_) => Err(Error::WrongMemory { expected: "host" }),
         }
+    }
+
+    /// # Safety
+    /// The parts must be those of a host view whose memory is borrowed for `'a`.
+    pub(crate) unsafe fn from_host_parts(
+        base: NonNull<u8>,
+        owns_gaps: bool,
+        dtype: DType,
+        layout: &'a Layout,
+    ) -> Self {
+        Self { place: Place::Host { base, owns_gaps }, dtype, layout: Cow::Borrowed(layout) }
+    }
+
+    pub(crate) fn host_base(&self) -> Result<*mut u8> {
+        Ok(self.host_parts()?.0.as_ptr())
     }
 
     pub(crate) fn typed_base<T: Element>(&self) -> Result<*mut T> {

@@ -71,6 +71,10 @@ impl Backend for Cpu {
         self.simd.prepare(program, variants)
     }
 
+    fn run_tasks(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) -> Result<()> {
+        self.simd.run_tasks(tasks, work)
+    }
+
     fn gather(&self, gather: Gather<'_>) -> Result<()> {
         self.simd.gather(gather)
     }

@@ -23,6 +23,7 @@ mod minimise;
 mod offsets;
 mod permutation;
 mod select;
+mod step;
 mod transform;
 
 pub use error::{Error, Result};
@@ -31,6 +32,7 @@ pub use matrix::{BlasMatrix, Order};
 pub use offsets::Offsets;
 pub use permutation::{check_permutation, permutation_from_index, permutation_index};
 pub use select::{Select, Selection};
+pub use step::{Axis, Place};
 pub use transform::broadcast_shapes;
 
 /// One value for each axis, kept off the heap at the ranks that most tensors have.

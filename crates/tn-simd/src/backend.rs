@@ -85,6 +85,11 @@ impl Backend for Simd {
         self.engine.prepare(program, variants)
     }
 
+    fn run_tasks(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) -> Result<()> {
+        self.engine.pool.run(tasks, &|task, _| work(task));
+        Ok(())
+    }
+
     fn gather(&self, gather: Gather<'_>) -> Result<()> {
         indexed::gather(gather, &self.engine.pool)
     }

@@ -126,6 +126,14 @@ impl Kernel {
         }
     }
 
+    /// The parts into which a run on a pool of `threads` is split.
+    pub(crate) fn tasks(&self, threads: usize) -> usize {
+        match self {
+            Kernel::Own(contraction) => contraction.tasks(threads),
+            Kernel::Library(product) => product.tasks(threads),
+        }
+    }
+
     pub(crate) fn name(&self) -> String {
         match self {
             Kernel::Own(contraction) => contraction.name(),

@@ -52,6 +52,16 @@ impl LibraryProduct {
         })
     }
 
+    /// The axis of the result along which the product is split: the longer one.
+    fn split_axis(&self) -> usize {
+        usize::from(self.axes[1].extent > self.axes[0].extent)
+    }
+
+    /// The parts into which a run on a pool of `threads` is split.
+    pub(crate) fn tasks(&self, threads: usize) -> usize {
+        threads.min(2 * self.axes[self.split_axis()].extent / LEAST_EXTENT)
+    }
+
     /// # Safety
     /// The pointers are the operands' first elements, and nothing else touches the result.
     pub(crate) unsafe fn run(
@@ -60,9 +70,9 @@ impl LibraryProduct {
         operands: [*mut u8; 3],
         scale: &Scale,
     ) -> Result<()> {
-        let cut = usize::from(self.axes[1].extent > self.axes[0].extent);
+        let cut = self.split_axis();
         let whole = self.axes[cut];
-        let parts = pool.map_or(1, Pool::threads).min(2 * whole.extent / LEAST_EXTENT);
+        let parts = self.tasks(pool.map_or(1, Pool::threads));
         let operands = operands.map(Address);
         let product = |part: usize| {
             let mut axes = self.axes;

@@ -10,9 +10,10 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-pub use pair::{Axis, Pair};
-pub use program::{Block, Loop, Place, Program, Stage, Step};
+pub use pair::Pair;
+pub use program::{Block, Loop, Program, Stage, Step};
 pub use run::{Prepared, Run, Signature, StepProfile};
+pub use tn_dims::{Axis, Place};
 
 /// The programs that suit a backend. The default asks for lone steps on matrix-like operands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

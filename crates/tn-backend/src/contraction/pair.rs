@@ -3,29 +3,17 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use tn_dims::Layout;
+use tn_dims::{Axis, Layout};
 
 use crate::{DType, Error, Result};
 
-/// One loop of a contraction. A stride of 0 means that the operand lacks the axis, so an axis is
-/// summed where the result's stride is 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Axis {
-    /// The number of indices.
-    pub extent: usize,
-    /// Strides in elements: of `a`, of `b` and of the result.
-    pub strides: [isize; 3],
-}
-
-impl Axis {
-    /// Batch, left, right or summed.
-    fn group(&self) -> usize {
-        match self.strides {
-            [_, _, 0] => 3,
-            [_, 0, _] => 1,
-            [0, _, _] => 2,
-            _ => 0,
-        }
+/// The number of an axis's group: batch, left, right or summed.
+fn group_of(axis: &Axis) -> usize {
+    match axis.strides {
+        [_, _, 0] => 3,
+        [_, 0, _] => 1,
+        [0, _, _] => 2,
+        _ => 0,
     }
 }
 
@@ -49,7 +37,7 @@ impl Pair {
             ([reach(dtype, axes, 0)?, reach(dtype, axes, 1)?, reach(dtype, axes, 2)?], layout(axes, 2, 0));
         result.and_then(|layout| layout.check_writable())?;
         let mut axes: Vec<Axis> = axes.iter().copied().filter(|axis| axis.extent != 1).collect();
-        axes.sort_by_key(|axis| (axis.group(), Reverse([2, 0, 1].map(|x| axis.strides[x].unsigned_abs()))));
+        axes.sort_by_key(|axis| (group_of(axis), Reverse([2, 0, 1].map(|x| axis.strides[x].unsigned_abs()))));
         axes.dedup_by(|fast, slow| {
             let packed =
                 (0..3).all(|x| fast.strides[x].checked_mul(fast.extent as isize) == Some(slow.strides[x]));
@@ -80,7 +68,7 @@ impl Pair {
     }
 
     fn group(&self, group: usize) -> &[Axis] {
-        let start = |group| self.axes.partition_point(|axis| axis.group() < group);
+        let start = |group| self.axes.partition_point(|axis| group_of(axis) < group);
         &self.axes[start(group)..start(group + 1)]
     }
 

@@ -3,21 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::pair::{Axis, Pair, layout, reach};
-use crate::{DType, Error, Result};
+use tn_dims::{Axis, Place};
 
-/// Where an operand of a step has its element with all indices 0. Offsets are in elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
-    /// The run's input of this number.
-    Input(usize),
-    /// The run's output of this number.
-    Output(usize),
-    /// The arena, at this offset.
-    Arena(usize),
-    /// The running thread's scratch area, at this offset.
-    Scratch(usize),
-}
+use super::pair::{Pair, layout, reach};
+use crate::{DType, Error, Result};
 
 /// A loop of a [`Block`], as one of its steps sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,6 +213,7 @@ pub struct Program {
     stages: Vec<Stage>,
     arena_len: usize,
     operands: Vec<(Place, Range<isize>)>,
+    is_on_one_thread: bool,
 }
 
 impl Program {
@@ -276,7 +266,13 @@ impl Program {
             }
             check(shared, arena_len)?;
         }
-        Ok(Self { dtype, stages, arena_len, operands: operands.into_iter().collect() })
+        Ok(Self {
+            dtype,
+            stages,
+            arena_len,
+            operands: operands.into_iter().collect(),
+            is_on_one_thread: false,
+        })
     }
 
     /// The program that contracts inputs 0 and 1, or input 0 alone, into output 0.
@@ -287,7 +283,18 @@ impl Program {
         let step = Step { reach: pair.reach().clone(), pair, last: None, loops: Vec::new(), places };
         let mut operands = vec![(Place::Input(0), a), (Place::Input(1), b), (Place::Output(0), result)];
         operands.retain(|operand| !operand.1.is_empty() && (has_b || operand.0 != Place::Input(1)));
-        Self { dtype, stages: vec![Stage::Step(step)], arena_len: 0, operands }
+        Self { dtype, stages: vec![Stage::Step(step)], arena_len: 0, operands, is_on_one_thread: false }
+    }
+
+    /// Says that each run will be one of several [tasks](crate::Backend::run_tasks), with one thread to itself.
+    #[must_use]
+    pub fn on_one_thread(self) -> Self {
+        Self { is_on_one_thread: true, ..self }
+    }
+
+    /// Whether each run will have [one thread](Self::on_one_thread) only.
+    pub fn is_on_one_thread(&self) -> bool {
+        self.is_on_one_thread
     }
 
     /// The pair, if this is a program that [`Self::of_pair`] could have made.

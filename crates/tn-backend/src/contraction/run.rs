@@ -37,12 +37,14 @@ pub struct StepProfile {
     pub kernel: String,
     /// Its share of the wall time.
     pub seconds: f64,
+    /// The parts into which it is split, each of which one host thread can take.
+    pub tasks: usize,
 }
 
 impl StepProfile {
-    /// A step that `kernel` ran in `seconds`.
+    /// A step that `kernel` ran in `seconds`, as one task.
     pub fn new(kernel: impl Into<String>, seconds: f64) -> Self {
-        Self { kernel: kernel.into(), seconds }
+        Self { kernel: kernel.into(), seconds, tasks: 1 }
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) fn schedule(graph: &Graph, units: &[Unit], strides: &[Strides], targe
     let mut needs: Vec<Need> = scratch
         .iter()
         .enumerate()
-        .map(|(at, len)| Need { len: len * target.threads, first: at, last: at })
+        .map(|(at, len)| Need { len: len * target.in_phase(units[at].phase).threads, first: at, last: at })
         .collect();
     let mut need_of = vec![None; graph.nodes.len()];
     for (at, unit) in units.iter().enumerate() {
@@ -63,7 +63,7 @@ pub(super) fn schedule(graph: &Graph, units: &[Unit], strides: &[Strides], targe
                 blocks: groups.iter().map(block).collect(),
                 scratch_offset: offsets[at],
                 scratch_len: scratch[at],
-                threads: target.threads,
+                threads: target.in_phase(unit.phase).threads,
             },
         });
     }

@@ -26,7 +26,7 @@ pub(super) fn units(graph: &Graph, sequence: &Sequence, groups: Vec<Group>, targ
     let mut units = Vec::new();
     for groups in groups.chunk_by(|x, y| graph.node(x.root()).phase == graph.node(y.root()).phase) {
         let phase = graph.node(groups[0].root()).phase;
-        let forks = if target.threads > 1 {
+        let forks = if target.forks && target.in_phase(phase).threads > 1 {
             Forest::new(graph, sequence, groups, target).forks()
         } else {
             Vec::new()

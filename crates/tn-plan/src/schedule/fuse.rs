@@ -54,12 +54,12 @@ impl Group {
 
 /// Every step in exactly one group, in running order.
 pub(super) fn groups(graph: &Graph, sequence: &Sequence, target: &Target) -> Vec<Group> {
-    let fuser = Fuser { graph, sequence, target };
     let mut groups: Vec<Group> = Vec::new();
     let mut group_of = vec![None; graph.nodes.len()];
     for &root in sequence.steps.iter().rev() {
         if group_of[root.0].is_none() {
             let reader = sequence.reader(root).and_then(|reader| group_of[reader.0]);
+            let fuser = Fuser { graph, sequence, target: &target.in_phase(graph.node(root).phase) };
             let group = fuser.grow(root, reader.map_or(&[], |at: usize| &groups[at].loops));
             group.steps.iter().for_each(|step| group_of[step.0] = Some(groups.len()));
             groups.push(group);

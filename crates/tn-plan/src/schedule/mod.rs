@@ -26,6 +26,7 @@ mod sequence;
 mod tests;
 
 pub use graph::{Graph, Value};
+pub use tn_dims::{Axis, Place};
 
 /// How often a value changes, and so how often what depends on it is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,12 +51,21 @@ pub struct Target {
     vector_bytes: usize,
     cache_bytes: usize,
     threads: usize,
+    one_thread_per_slice: bool,
+    forks: bool,
 }
 
 impl Target {
     /// A device that runs one step at a time, as matrix products, on elements of this size.
     pub fn new(element_bytes: usize) -> Self {
-        Self { element_bytes: element_bytes.max(1), vector_bytes: 0, cache_bytes: 0, threads: 1 }
+        Self {
+            element_bytes: element_bytes.max(1),
+            vector_bytes: 0,
+            cache_bytes: 0,
+            threads: 1,
+            one_thread_per_slice: false,
+            forks: true,
+        }
     }
 
     /// The device contracts strided operands in place, this many contiguous bytes at a time.
@@ -69,6 +79,22 @@ impl Target {
         Self { cache_bytes, threads: threads.max(1), ..self }
     }
 
+    /// Each slice runs on one thread, beside other slices. The earlier phases still have all threads.
+    pub fn one_thread_per_slice(self) -> Self {
+        Self { one_thread_per_slice: true, ..self }
+    }
+
+    /// No subtree gets a thread to itself, so a block is always a short run of fused steps.
+    pub fn without_forks(self) -> Self {
+        Self { forks: false, ..self }
+    }
+
+    /// The device as the steps of one phase have it.
+    fn in_phase(&self, phase: Phase) -> Self {
+        let is_alone = self.one_thread_per_slice && phase == Phase::Slice;
+        Self { threads: if is_alone { 1 } else { self.threads }, ..*self }
+    }
+
     fn lanes(&self) -> usize {
         (self.vector_bytes / self.element_bytes).max(1)
     }
@@ -76,29 +102,6 @@ impl Target {
     fn elements(&self, bytes: usize) -> f64 {
         bytes as f64 / self.element_bytes as f64
     }
-}
-
-/// One loop of a step. A stride of 0 means that the operand lacks the axis, so an axis is summed
-/// where the result's stride is 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Axis {
-    /// The number of indices.
-    pub extent: usize,
-    /// Strides in elements: of `a`, of `b` and of the result.
-    pub strides: [isize; 3],
-}
-
-/// Where an operand of a step lies. Offsets are in elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// The graph's input of this number, from its element with all indices 0.
-    Input(usize),
-    /// The graph's output of this number, likewise.
-    Output(usize),
-    /// The arena, from this offset.
-    Arena(usize),
-    /// The running thread's scratch area, from this offset.
-    Scratch(usize),
 }
 
 /// `result = sum of a * b`, or of `a` alone.

@@ -168,6 +168,14 @@ impl Contraction {
         self.tiled().is_some() && self.transpose.is_none()
     }
 
+    /// The parts into which a run on a pool of `threads` is split.
+    pub(crate) fn tasks(&self, threads: usize) -> usize {
+        match &self.transpose {
+            Some(transpose) => transpose.tasks(threads),
+            None => self.tiled().map_or(1, Tiled::tasks),
+        }
+    }
+
     /// The kernel, for profiles.
     pub(crate) fn name(&self) -> String {
         match &self.method {

@@ -124,6 +124,10 @@ impl Tiled {
         partial + self.thread_bytes * if self.tasks > 1 { threads } else { 1 }
     }
 
+    pub(super) fn tasks(&self) -> usize {
+        self.tasks
+    }
+
     /// The kernel's kind and the operands that it repacks, for profiles.
     pub(super) fn name(&self) -> String {
         let mut name = format!("{:?}", self.kind).to_lowercase();

@@ -35,7 +35,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn stage(&mut self, stage: &'a Stage) -> Result<StageCode> {
-        let pool = self.engine.pool.threads();
+        let pool = if self.program.is_on_one_thread() { 1 } else { self.engine.pool.threads() };
         Ok(match stage {
             Stage::Step(step) => {
                 let code = self.step(step, pool)?;

@@ -252,20 +252,23 @@ impl Prepared for Compiled {
     fn profile(&self, run: Run<'_, '_>) -> Result<Vec<StepProfile>> {
         let times: Vec<AtomicU64> = (0..self.steps).map(|_| AtomicU64::new(0)).collect();
         self.execute(run, &times)?;
-        let report = |code: &Code, note: &str, threads: usize| {
-            StepProfile::new(
-                code.kernel.name() + note,
-                times[code.number].load(Relaxed) as f64 * 1e-9 / threads as f64,
-            )
+        let report = |code: &Code, note: &str, threads: usize, tasks: usize| {
+            let seconds = times[code.number].load(Relaxed) as f64 * 1e-9 / threads as f64;
+            let mut profile = StepProfile::new(code.kernel.name() + note, seconds);
+            profile.tasks = tasks;
+            profile
         };
         let mut profiles = Vec::new();
         for stage in &self.stages {
             match stage {
-                StageCode::Step(code) => profiles.push(report(code, "", 1)),
+                StageCode::Step(code) => {
+                    profiles.push(report(code, "", 1, code.kernel.tasks(self.pool.threads())));
+                }
                 StageCode::Blocks { blocks, threads, .. } => {
+                    let tasks = blocks.iter().map(|block| block.iterations.div_ceil(block.batch)).sum();
                     for block in blocks {
                         let note = if block.counts.is_empty() { ", forked" } else { ", fused" };
-                        profiles.extend(block.steps.iter().map(|code| report(code, note, *threads)));
+                        profiles.extend(block.steps.iter().map(|code| report(code, note, *threads, tasks)));
                     }
                 }
             }

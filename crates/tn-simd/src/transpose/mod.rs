@@ -77,15 +77,18 @@ impl Transpose {
         }
     }
 
+    /// The parts into which a run on a pool of `threads` is split.
+    pub(crate) fn tasks(&self, threads: usize) -> usize {
+        (self.bytes / TASK_BYTES).clamp(1, if threads > 1 { threads * TASKS_PER_THREAD } else { 1 })
+    }
+
     /// Without a pool, the calling thread does it all.
     ///
     /// # Safety
     /// Every offset lies within one allocation at each pointer, no two elements share a
     /// destination, and nothing else touches the destination meanwhile.
     pub(crate) unsafe fn run(&self, pool: Option<&Pool>, source: *const u8, destination: *mut u8) {
-        let threads = pool.map_or(1, Pool::threads);
-        let tasks =
-            (self.bytes / TASK_BYTES).clamp(1, if threads > 1 { threads * TASKS_PER_THREAD } else { 1 });
+        let tasks = self.tasks(pool.map_or(1, Pool::threads));
         let (source, destination) = (Address(source.cast_mut()), Address(destination));
         let stream = self.stream;
         let task = |task, _| {

@@ -141,17 +141,8 @@ impl Translator<'_> {
         let axes: Vec<_> = step.axes.iter().zip(&step.modes).map(axis).collect();
         let chunks: Vec<_> = chunks.iter().zip(&axes).map(|(&chunk, axis)| chunk.min(axis.extent)).collect();
         tracing::trace!(target: "tn", multiply_adds = work_of(step), a = ?step.a, b = ?step.b, result = ?step.result, "preparing a step");
-        let places = (place(step.a), step.b.map(place), place(step.result));
+        let places = (step.a, step.b, step.result);
         Ok(backend::Step::new(self.dtype, &axes, &chunks, places, step.conj)?)
-    }
-}
-
-fn place(place: schedule::Place) -> Place {
-    match place {
-        schedule::Place::Input(number) => Place::Input(number),
-        schedule::Place::Output(number) => Place::Output(number),
-        schedule::Place::Arena(offset) => Place::Arena(offset),
-        schedule::Place::Scratch(offset) => Place::Scratch(offset),
     }
 }
 
