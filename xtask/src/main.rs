@@ -4,6 +4,7 @@
 mod bench;
 mod dist_check;
 mod gpu_bundle;
+mod interface;
 mod shell;
 mod test_cuda;
 
@@ -19,6 +20,8 @@ enum Chore {
     DistCheck(dist_check::Args),
     /// Pack checks and timings for a GPU machine without Rust
     GpuBundle(gpu_bundle::Args),
+    /// Check that the released Rust interface is whole
+    Interface(interface::Args),
     /// Test tn-cuda without a GPU
     TestCuda(test_cuda::Args),
 }
@@ -28,6 +31,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Bench(args) => bench::main(&args),
         Chore::DistCheck(args) => dist_check::main(&args),
         Chore::GpuBundle(args) => gpu_bundle::main(&args),
+        Chore::Interface(args) => interface::main(&args),
         Chore::TestCuda(args) => test_cuda::main(&args),
     }
 }
