@@ -3,6 +3,24 @@
 use crate::contraction::Hints;
 use crate::{DType, Error, Op, Reduction, Result};
 
+// A backend that starts from `Info::new` was written for these three lists, which are those of tn 0.1.
+// They must never grow, or such a backend would be handed what it has never heard of.
+const FIRST_DTYPES: [DType; 12] = {
+    use DType::*;
+    [I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, C64, C128]
+};
+const FIRST_OPS: [Op; 28] = {
+    use Op::*;
+    [
+        Identity, Floor, Ceil, Round, Negate, Tanh, Logistic, Exp, Sqrt, Ln, Abs, Conj, Real, Imag, Add, Sub,
+        Mul, Div, Max, Min, BitAnd, BitXor, Eq, Gt, Ge, Lt, Le, Select,
+    ]
+};
+const FIRST_REDUCTIONS: [Reduction; 9] = {
+    use Reduction::*;
+    [Max, Min, Sum, Mean, Magnitude, MagnitudeSquared, Product, BitAnd, BitXor]
+};
+
 /// Where a backend's buffers live. Backends with equal memory use each other's without a copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -68,9 +86,9 @@ impl Info {
             name: name.into(),
             description: String::new(),
             memory: Memory::Host,
-            dtypes: DType::ALL.to_vec(),
-            ops: Op::ALL.to_vec(),
-            reductions: Reduction::ALL.to_vec(),
+            dtypes: FIRST_DTYPES.to_vec(),
+            ops: FIRST_OPS.to_vec(),
+            reductions: FIRST_REDUCTIONS.to_vec(),
             threads: 1,
             rates: Rates::new(1e9, 1e9, 1e-6),
             hints: Hints::default(),
@@ -94,5 +112,32 @@ impl Info {
 
     fn check<T: PartialEq + ToString>(&self, declared: &[T], wanted: T) -> Result<()> {
         if declared.contains(&wanted) { Ok(()) } else { Err(Error::unsupported(&self.name, wanted)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Info;
+
+    fn names(items: &[impl ToString]) -> String {
+        items.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_new_backend_declares_what_the_first_release_had_and_no_more() {
+        let info = Info::new("old");
+        assert_eq!(
+            names(&info.dtypes),
+            "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
+        );
+        assert_eq!(
+            names(&info.ops),
+            "identity floor ceil round negate tanh logistic exp sqrt ln abs conj real imag add sub mul div max min \
+             bit_and bit_xor eq gt ge lt le select"
+        );
+        assert_eq!(
+            names(&info.reductions),
+            "max min sum mean magnitude magnitude_squared product bit_and bit_xor"
+        );
     }
 }
