@@ -1,5 +1,6 @@
 //! The ranks of a job, and the plans that they share.
 
+use std::io::Write;
 use std::time::Duration;
 
 use mpi::Threading;
@@ -19,7 +20,8 @@ const ABORT_DELAY: Duration = Duration::from_secs(2);
 /// This process's place among the ranks. MPI is finalised when it is dropped.
 ///
 /// All ranks must call the methods that plan or run in the same order. A rank that gets an error
-/// must call [`abort`](Self::abort), since the others may be waiting for it.
+/// must call [`abort`](Self::abort), since the others may be waiting for it. A panic that drops the cluster
+/// does so by itself.
 pub struct Cluster {
     pub(crate) world: SimpleCommunicator,
     local_rank: usize,
@@ -98,14 +100,23 @@ impl Cluster {
 
     /// Prints the message to standard error, and ends every rank with a failure.
     pub fn abort(&self, message: &str) -> ! {
-        match self.rank() {
-            0 => eprintln!("{message}"),
-            rank => {
-                std::thread::sleep(ABORT_DELAY);
-                eprintln!("{message} (on rank {rank})");
-            }
+        let mut line = message.to_owned();
+        if self.rank() != 0 {
+            std::thread::sleep(ABORT_DELAY);
+            line += &format!(" (on rank {})", self.rank());
         }
+        // The job must end even if the log cannot be written.
+        writeln!(std::io::stderr(), "{line}").ok();
         self.world.abort(1)
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // Finalising waits for all ranks, and the others may be waiting for a message from this one.
+        if std::thread::panicking() {
+            self.abort("the job ends after a panic");
+        }
     }
 }
 
