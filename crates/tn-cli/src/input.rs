@@ -36,6 +36,11 @@ impl Source {
         Ok(Self::File(Structure::from_json(&read_text(path)?).with_context(|| argument.to_owned())?))
     }
 
+    /// The file that the network came from, given the argument that it was opened with.
+    pub(crate) fn file<'a>(&self, argument: &'a str) -> Option<&'a Path> {
+        matches!(self, Self::File(_)).then(|| Path::new(argument))
+    }
+
     /// The network with the shapes of `--shapes`, which is for an expression only.
     pub(crate) fn with_flag(self, shapes: Option<&Shapes>) -> Result<Structure> {
         if shapes.is_some() && matches!(self, Self::File(_)) {

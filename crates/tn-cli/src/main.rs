@@ -1,7 +1,10 @@
 //! The `tn` program. Each command is a module of [`commands`]; those that contract share a [`job::Job`].
 #![forbid(unsafe_code)]
 
+mod amplitudes;
 mod commands;
+mod elements;
+mod files;
 mod flags;
 mod input;
 mod job;

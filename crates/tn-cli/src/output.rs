@@ -1,23 +1,32 @@
 //! Standard output, and the figures of a plan.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tn::OptimizerInfo;
 
-/// Prints a line. A reader that has seen enough, such as `head`, is no error.
-pub(crate) fn print(text: impl Display) -> Result<()> {
-    match writeln!(std::io::stdout().lock(), "{text}") {
+/// Standard output behind a buffer. Without one, each line would cost a system call.
+pub(crate) type Out = BufWriter<StdoutLock<'static>>;
+
+/// Has `write` print any amount of text. A reader that has seen enough, such as `head`, is no error.
+pub(crate) fn stream(write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("standard output"),
     }
 }
 
+/// Prints a line.
+pub(crate) fn print(text: impl Display) -> Result<()> {
+    stream(|out| writeln!(out, "{text}"))
+}
+
 /// Prints a line to standard error, if that can be written.
 pub(crate) fn note(text: impl Display) {
-    writeln!(std::io::stderr().lock(), "tn: {text}").ok();
+    writeln!(io::stderr().lock(), "tn: {text}").ok();
 }
 
 /// The keys that `--json` gives for every plan.

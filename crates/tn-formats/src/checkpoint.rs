@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tn::plan::{Plan, Structure};
-use tn::{DType, Device, Network, PartialSum, Scaled, Task};
+use tn::plan::{Plan, Slicing, Structure};
+use tn::{DType, Device, Network, OptimizerOptions, PartialSum, Scaled, Task};
 use twox_hash::XxHash64;
 use zip::ZipArchive;
 
+use crate::lock::Lock;
 use crate::npy::{Header, for_each_chunk, write_archive};
 use crate::{Error, Result, check_writable, write_file};
 
@@ -42,30 +43,21 @@ struct Index {
 /// The plan of a run, its finished slices and their sum, saved about once a second.
 ///
 /// ```
-/// use tn::plan::SlicerOptions;
 /// use tn::{Network, OptimizerOptions, Task, Tensor};
 /// use tn_formats::Checkpoint;
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("run.checkpoint");
 /// let a = Tensor::from_vec(vec![1.0; 16], &[4, 4])?;
-/// let (mut network, task) = (Network::new("ij,jk,ki->", [&a, &a, &a])?, Task::value());
-/// let mut checkpoint = Checkpoint::open(&path)?;
-/// network.contract_path(&match checkpoint.plan(network.structure())? {
-///     Some(plan) => OptimizerOptions::new().plan(&plan),
-///     None => OptimizerOptions::new().slicing(SlicerOptions::new().min_slices(4)),
-/// })?;
-///
-/// let slices = network.slice_range(..)?;
-/// let mut sum = checkpoint.begin(&network, &task, slices.clone())?;
-/// let mut accumulator = network.accumulator(&task)?;
-/// for slice in slices {
-///     accumulator.add(slice..=slice, &mut sum)?;
-///     checkpoint.update(&sum)?;
-/// }
-/// assert_eq!(accumulator.finish(sum)?[0].mantissa.to_vec::<f64>()?, [64.0]);
+/// let mut network = Network::new("ij,jk,ki->", [&a, &a, &a])?;
+/// let show = |done, total| println!("{done} of {total} slices");
+/// let outputs = Checkpoint::open_locked(&path)?.run(&mut network, &Task::value(), &OptimizerOptions::new(), show)?;
+/// assert_eq!(outputs[0].mantissa.to_vec::<f64>()?, [64.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// A caller that sums the slices in its own way, as MPI ranks do, uses [`plan`](Self::plan),
+/// [`begin`](Self::begin) and [`update`](Self::update) in place of [`run`](Self::run).
 #[derive(Debug)]
 pub struct Checkpoint {
     path: PathBuf,
@@ -74,13 +66,31 @@ pub struct Checkpoint {
     /// The file's sums, until the run begins.
     sums: Vec<Scaled>,
     due: Instant,
+    _lock: Option<Lock>,
 }
 
 impl Checkpoint {
     /// The time between saves, unless saving is slow.
     pub const INTERVAL: Duration = Duration::from_secs(1);
 
-    /// Reads the file if there is one. A damaged file is an error, and is left as it is.
+    /// A new run is cut into at least this many slices. With more, a kill loses less work, but the slices may
+    /// cost more in all.
+    pub const MIN_SLICES: u64 = 32;
+
+    /// Reads the file if there is one, and keeps other runs from it until this value is dropped. A file that
+    /// is damaged, or that another run has locked, is an error, and is left as it is.
+    ///
+    /// On a file system that has no locks, this is the same as [`open`](Self::open).
+    pub fn open_locked(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        check_writable(path)?;
+        let Some(lock) = Lock::try_new(path).map_err(|error| Error::file(path, error))? else {
+            return Err(Error::file(path, "another run is using this checkpoint; name another file"));
+        };
+        Ok(Self { _lock: Some(lock), ..Self::open(path)? })
+    }
+
+    /// [`open_locked`](Self::open_locked) without the lock, for looking at the file of another run.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (index, sums) = match File::open(path) {
@@ -92,7 +102,41 @@ impl Checkpoint {
             }
         };
         check_writable(path)?;
-        Ok(Self { path: path.to_owned(), index, sums, due: Instant::now() })
+        Ok(Self { path: path.to_owned(), index, sums, due: Instant::now(), _lock: None })
+    }
+
+    /// Plans the network and runs the task to its end, from wherever the file says that an earlier run stopped.
+    ///
+    /// A saved plan takes the place of `options`. A new plan has at least [`MIN_SLICES`](Self::MIN_SLICES)
+    /// slices, unless `options` say how many. `watch` is told the finished and the total number of slices.
+    pub fn run(
+        &mut self,
+        network: &mut Network<'_>,
+        task: &Task<'_>,
+        options: &OptimizerOptions,
+        mut watch: impl FnMut(u64, u64),
+    ) -> Result<Vec<Scaled>> {
+        let mut options = options.clone();
+        if let Some(saved) = self.plan(network.structure())? {
+            options = options.plan(&saved);
+        } else if let Slicing::Search(slicer) = &mut options.slicing
+            && !slicer.disable_slicing
+            && slicer.min_slices == 1
+        {
+            slicer.min_slices = Self::MIN_SLICES;
+        }
+        network.contract_path_for(task, &options)?;
+
+        let slices = network.slice_range(..)?;
+        let total = slices.end;
+        let saved = self.begin(network, task, slices.clone())?;
+        let mut accumulator = network.accumulator(task)?;
+        let sum = accumulator.resume(slices, saved, |sum| {
+            self.update(sum)?;
+            watch(sum.slices.len(), total);
+            Ok::<_, Error>(())
+        })?;
+        Ok(accumulator.finish(sum)?)
     }
 
     /// The plan that the saved slices belong to; `None` if nothing is saved yet.

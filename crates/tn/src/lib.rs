@@ -18,6 +18,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod batches;
 mod decompose;
 mod device;
 mod error;
@@ -48,15 +49,29 @@ pub use tn_plan::{MemoryLimit, OptimizerInfo, OptimizerOptions};
 
 /// All that the author of a backend needs.
 pub mod backend {
-    pub use tn_backend::*;
+    #[cfg(feature = "conformance")]
+    pub use tn_backend::conformance;
+    pub use tn_backend::{
+        Allocator, Backend, Buffer, Complex, Complex32, Complex64, DType, Distribution, Download, Element,
+        Error, Event, Gather, Gemm, Info, Kind, Layout, Map, Memory, Naive, Op, Operand, Random, Rates,
+        Reduce, Reduction, Result, Scalar, Scatter, Selection, Upload, View, ViewMut, contraction, linalg,
+        with_element,
+    };
 }
 
 /// Expressions, plans and the options of the search, apart from any data.
 pub mod plan {
-    pub use tn_plan::*;
+    pub use tn_plan::{
+        BlasClass, Bytes, Context, Cost, CostFunction, Error, Expression, Label, MemoryLimit, MemoryModel,
+        Method, OptimizerInfo, OptimizerOptions, PartitionAlgorithm, Path, PathFinderOptions, Plan, Progress,
+        Rates, ReconfigOptions, Result, Slice, SlicerOptions, Slicing, Structure, can_blas, lower, optimize,
+    };
 }
 
 /// Layouts, selections and permutations, apart from any data.
 pub mod dims {
-    pub use tn_dims::*;
+    pub use tn_dims::{
+        BlasMatrix, Error, Layout, Offsets, Order, Result, Select, Selection, broadcast_shapes,
+        check_permutation, element_count, permutation_from_index, permutation_index,
+    };
 }

@@ -1,14 +1,14 @@
 //! `tn amplitude`: a circuit and bit strings, to their amplitudes.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde::{Serialize, Serializer};
-use tn::{Complex64, DType, Task};
+use tn::Task;
 use tn_formats::Circuit;
 
+use crate::amplitudes::{self, Entry};
+use crate::files::{Content, Files};
 use crate::flags::{Run, Search};
 use crate::job::{Job, Ranks};
 use crate::output;
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     /// Strings of 0 and 1, qubit 0 first; a * leaves its qubit open
     #[arg(required = true)]
     bits: Vec<String>,
-    /// Save the amplitudes, with one axis for the strings and one for each open qubit
+    /// Save the amplitudes as npy or npz, with one axis for the strings and one for each open qubit
     #[arg(long, value_name = "RESULT.npy")]
     out: Option<PathBuf>,
     /// Print the amplitudes and the plan's figures as JSON
@@ -51,10 +51,11 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         groups.iter().map(|group| circuit.amplitude_network(&strings(group), args.search.dtype));
     let contractions = contractions.collect::<Result<Vec<_>, _>>()?;
 
-    let mut entries: Vec<_> =
-        args.bits.iter().map(|bits| Entry { bits: bits.trim(), values: Vec::new() }).collect();
-    let mut job = Job::new(&args.search, &args.run, ranks, args.out.as_deref())?;
-    for (number, (group, contraction)) in groups.iter().zip(contractions).enumerate() {
+    let files = Files::default().reads([&args.circuit]).writes("--out", args.out.as_deref(), Content::Array);
+    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
+    let mut entries = BTreeMap::new();
+    let mut plan = None;
+    for (group, contraction) in groups.iter().zip(contractions) {
         let (mut network, task) = (contraction.network(job.options())?, Task::value());
         let Some(info) = job.plan_with(&mut network, &task, args.json, |network, options| {
             contraction.plan(network, options)
@@ -68,21 +69,19 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         if let (Some(path), false) = (&args.out, args.json) {
             return job.print(format_args!("{} {:?} in {}", result.dtype(), result.shape(), path.display()));
         }
-        let result = result.cast(DType::C128)?;
-        let values = result.as_slice::<Complex64>()?;
-        for (&index, values) in group.iter().zip(values.chunks(values.len() / group.len())) {
-            entries[index].values = values.to_vec();
+        for (row, &index) in group.iter().enumerate() {
+            let values = result.narrow(0, row..row + 1)?;
+            entries.insert(index, Entry { bits: args.bits[index].trim(), values });
         }
-        if number + 1 < groups.len() {
-            continue;
-        } else if args.json {
-            let plan = (groups.len() == 1).then(|| output::plan_json(&info));
-            job.print(serde_json::to_string(&Report { amplitudes: &entries, plan })?)?;
-        } else {
-            entries.iter().try_for_each(|entry| job.print(entry))?;
-        }
+        plan = (groups.len() == 1).then(|| output::plan_json(&info));
     }
-    Ok(())
+    if args.run.plan_only {
+        return Ok(());
+    }
+    job.stream(|out| match args.json {
+        true => amplitudes::write_json(out, entries.values(), &plan.unwrap_or_default()),
+        false => entries.values().try_for_each(|entry| entry.write_lines(out)),
+    })
 }
 
 /// The positions of the strings that leave the same qubits open. Each such group is one network.
@@ -102,45 +101,5 @@ fn groups(args: &Args) -> Result<Vec<Vec<usize>>> {
             bail!("with {flag}, all bit strings must leave the same qubits open")
         }
         _ => Ok(groups.into_values().collect()),
-    }
-}
-
-#[derive(Serialize)]
-struct Report<'a> {
-    amplitudes: &'a [Entry<'a>],
-    #[serde(flatten)]
-    plan: Option<serde_json::Value>,
-}
-
-/// One bit string, and its amplitude for each value of its open qubits.
-struct Entry<'a> {
-    bits: &'a str,
-    values: Vec<Complex64>,
-}
-
-impl Serialize for Entry<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.values[..] {
-            [value] => [value.re, value.im].serialize(serializer),
-            _ => serializer.collect_seq(self.values.iter().map(|value| [value.re, value.im])),
-        }
-    }
-}
-
-impl fmt::Display for Entry<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, value) in self.values.iter().enumerate() {
-            let mut weight = self.values.len();
-            let mut next_bit = || {
-                weight /= 2;
-                if index & weight == 0 { '0' } else { '1' }
-            };
-            let bits: String =
-                self.bits.chars().map(|bit| if bit == '*' { next_bit() } else { bit }).collect();
-            let (start, probability) = (if index == 0 { "" } else { "\n" }, value.norm_sqr());
-            let (re, im) = (value.re + 0.0, value.im + 0.0);
-            write!(formatter, "{start}{bits}  {re:+.9e} {im:+.9e}i  probability {probability:.6e}")?;
-        }
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! `tn contract`: a network and its operands, to a result.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -7,13 +8,14 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tn::plan::{Bytes, Structure};
-use tn::{DType, Device, Distribution, Network, Op, Scalar, Task, Tensor, Term};
+use tn::{DType, Device, Distribution, Network, Op, Scalar, Scaled, Task, Tensor, Term};
 use tn_formats::Arrays;
 
+use crate::files::{Content, Files, is_npz};
 use crate::flags::{Run, Search, Shapes};
 use crate::input::Source;
 use crate::job::{Job, Ranks};
-use crate::{output, profile};
+use crate::{elements, output, profile};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,10 +50,13 @@ pub(crate) struct Args {
     /// Time the candidate kernels first, and keep the fastest
     #[arg(long, conflicts_with = "plan_only")]
     autotune: bool,
-    /// Save the result, which is otherwise printed
+    /// Give the result as a mantissa times a power of two, so that it may pass the floating range
+    #[arg(long, conflicts_with_all = ["profile", "autotune"])]
+    scaled: bool,
+    /// Save the result as npy or npz; it is otherwise printed
     #[arg(long, value_name = "RESULT.npy", conflicts_with = "plan_only")]
     out: Option<PathBuf>,
-    /// Print the plan's figures and the times as JSON
+    /// Print the plan's figures, the times and the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -60,14 +65,27 @@ pub(crate) struct Args {
     run: Run,
 }
 
-/// Each candidate is timed this often: a sure choice against the wait for it.
+/// Each candidate kernel is timed this often. More timings make a surer choice, but take longer.
 const AUTOTUNE_ITERATIONS: usize = 3;
+/// `--json` prints the result of random operands up to this many elements. Such runs are made for their
+/// times, and printing a larger result would take far longer than computing it.
+const MAX_RANDOM_ELEMENTS: usize = 1 << 16;
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let source = Source::open(&args.network)?;
-    let mut job = Job::new(&args.search, &args.run, ranks, args.out.as_deref())?;
+    let content = if args.scaled { Content::ScaledArray } else { Content::Array };
+    let files = Files::default().reads(source.file(&args.network)).reads(&args.operands).writes(
+        "--out",
+        args.out.as_deref(),
+        content,
+    );
+    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
     let Loaded { structure, operands, is_boolean } = load(args, source, job.device(), ranks)?;
-    let (mut network, task) = (Network::from_structure(structure, operands, job.options())?, Task::value());
+    if args.scaled && is_boolean {
+        bail!("--scaled needs floating operands; add --dtype float64 to count the true terms");
+    }
+    let mut network = Network::from_structure(structure, operands, job.options())?;
+    let task = if args.scaled { Task::value().scaled() } else { Task::value() };
 
     let start = Instant::now();
     let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
@@ -85,46 +103,117 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         results = job.run(&mut network, &task)?;
         seconds.push(start.elapsed().as_secs_f64());
     }
-    let result = &results[0].mantissa;
-    match is_boolean {
-        true => job.save_with(args.out.as_deref(), |path| tn_formats::write_npy_mask(path, result))?,
-        false => job.save(args.out.as_deref(), result.view())?,
-    }
+    let outcome = Outcome { args, job: &job, result: &results[0], is_boolean };
+    outcome.save()?;
+    outcome.warn_of_overflow(&network)?;
 
     let backend = &job.device().info().name;
     if args.json {
         let mut report = output::plan_json(&info);
-        (report["backend"], report["plan_seconds"], report["seconds"]) =
-            (json!(backend), json!(plan_seconds), json!(seconds));
+        report["backend"] = json!(backend);
+        report["plan_seconds"] = json!(plan_seconds);
+        report["seconds"] = json!(seconds);
         steps.inspect(|steps| report["profile"] = profile::json(steps));
-        if result.rank() == 0 {
-            report["value"] = match result.to_scalar()? {
-                Scalar::Complex(value) => json!([number(value.re), number(value.im)]),
-                Scalar::Real(value) => number(value),
-                Scalar::Integer(value) => json!(value),
-            };
-        }
-        return job.print(report);
+        return outcome.print_json(report);
     }
     let best = seconds.iter().copied().fold(f64::INFINITY, f64::min);
     let of = if seconds.len() > 1 { format!(" (best of {})", seconds.len()) } else { String::new() };
     job.print(format_args!("{info}\nplanned in            {}", output::seconds(plan_seconds)))?;
     job.print(format_args!("contracted in         {}{of} on {backend}", output::seconds(best)))?;
     steps.map_or(Ok(()), |steps| job.print(format_args!("\n{}", profile::table(&steps))))?;
-    match &args.out {
-        Some(path) => job.print(format_args!(
-            "result                {} {:?} in {}",
-            if is_boolean { "bool" } else { result.dtype().name() },
-            result.shape(),
-            path.display()
-        )),
-        None => job.print(format_args!("\n{result}")),
-    }
+    outcome.print_text()
 }
 
-/// JSON has no number for an infinity or NaN, so those are the strings `inf`, `-inf` and `NaN`.
-fn number(value: f64) -> Value {
-    if value.is_finite() { json!(value) } else { json!(value.to_string()) }
+/// A finished run, and the ways to hand over its result.
+struct Outcome<'a> {
+    args: &'a Args,
+    job: &'a Job<'a>,
+    result: &'a Scaled,
+    is_boolean: bool,
+}
+
+impl Outcome<'_> {
+    fn save(&self) -> Result<()> {
+        let out = self.args.out.as_deref();
+        let values = &self.result.mantissa;
+        if self.args.scaled {
+            self.job.save_with(out, |path| tn_formats::write_npz_scaled(path, self.result))
+        } else if self.is_boolean {
+            self.job.save_with(out, |path| match is_npz(path) {
+                true => tn_formats::write_npz_mask(path, values),
+                false => tn_formats::write_npy_mask(path, values),
+            })
+        } else {
+            self.job.save(out, values.view())
+        }
+    }
+
+    fn warn_of_overflow(&self, network: &Network<'_>) -> Result<()> {
+        if !self.job.writes() || self.result.mantissa.view().is_finite()? {
+            return Ok(());
+        }
+        for operand in network.operands() {
+            if !operand.view().is_finite()? {
+                return Ok(());
+            }
+        }
+        output::note(format_args!(
+            "warning: the operands are finite, but the contraction overflowed {}; \
+             --scaled gives the result as a mantissa and an exponent",
+            network.dtype()
+        ));
+        Ok(())
+    }
+
+    fn dtype_name(&self) -> &'static str {
+        if self.is_boolean { "bool" } else { self.result.mantissa.dtype().name() }
+    }
+
+    /// Prints the report, with the elements unless a file has them.
+    fn print_json(&self, mut report: Value) -> Result<()> {
+        let values = self.result.mantissa.view();
+        report["shape"] = json!(values.shape());
+        report["dtype"] = json!(self.dtype_name());
+        if self.args.scaled {
+            report["exponent"] = json!(self.result.exponent);
+        }
+        if self.args.out.is_some() && values.rank() > 0 {
+            return self.job.print(report);
+        }
+        if self.args.random && values.len() > MAX_RANDOM_ELEMENTS {
+            if self.job.writes() {
+                output::note("note: this large result of random operands is not printed; --out saves it");
+            }
+            return self.job.print(report);
+        }
+        // A boolean array agrees with what `--out` would save. A boolean scalar is the count of its true terms.
+        let write_element: fn(&mut output::Out, Scalar) -> io::Result<()> =
+            match self.is_boolean && values.rank() > 0 {
+                true => |out, count| write!(out, "{}", count.to_complex().re != 0.0),
+                false => elements::write_number,
+            };
+        let key = if self.args.scaled { "mantissa" } else { "value" };
+        self.job.stream(|out| {
+            elements::write_report(out, &report, key, |out| elements::write_json(out, &values, write_element))
+        })
+    }
+
+    fn print_text(&self) -> Result<()> {
+        let Scaled { mantissa, exponent } = self.result;
+        if self.args.scaled {
+            let log10 = self.result.log10_scale();
+            self.job.print(format_args!("scaled by             2^{exponent} = 10^{log10:.9}"))?;
+        }
+        match &self.args.out {
+            Some(path) => self.job.print(format_args!(
+                "result                {} {:?} in {}",
+                self.dtype_name(),
+                mantissa.shape(),
+                path.display()
+            )),
+            None => self.job.print(format_args!("\n{mantissa}")),
+        }
+    }
 }
 
 struct Loaded {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tn::{Complex64, DType, Task};
 use tn_formats::Circuit;
 
+use crate::files::Files;
 use crate::flags::{Run, Search};
 use crate::job::{Job, Ranks};
 use crate::output;
@@ -36,7 +37,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let contraction = Circuit::read(&args.circuit)?.expectation_network(&args.paulis, args.search.dtype)?;
-    let mut job = Job::new(&args.search, &args.run, ranks, None)?;
+    let mut job = Job::new(&args.search, &args.run, ranks, Files::default().reads([&args.circuit]))?;
     let (mut network, task) = (contraction.network(job.options())?, Task::value());
     let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
     let result = job.run(&mut network, &task)?.swap_remove(0).mantissa;

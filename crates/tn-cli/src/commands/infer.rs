@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tn_formats::Model;
 
+use crate::files::Files;
 use crate::flags::{Run, Search};
 use crate::job::{Job, Ranks};
 use crate::output;
@@ -46,7 +47,8 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         crate::output::note(format_args!("note: {} observes no variable", path.display()));
     }
     let model = model.conditioned(&evidence.unwrap_or_default(), args.search.dtype)?;
-    let mut job = Job::new(&args.search, &args.run, ranks, None)?;
+    let files = Files::default().reads([&args.model]).reads(&args.evidence);
+    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
     let (mut network, task) = (model.network(job.options())?, model.task(args.marginals));
     let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
     let results = job.run(&mut network, &task)?;

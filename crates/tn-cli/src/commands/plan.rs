@@ -6,6 +6,7 @@ use anyhow::Result;
 use tn::DType;
 use tn::plan::CostFunction;
 
+use crate::files::{Content, Files};
 use crate::flags::{Run, Search, Shapes};
 use crate::input::Source;
 use crate::job::{Job, Ranks};
@@ -45,11 +46,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
-    let structure = Source::open(&args.network)?.with_flag(args.shapes.as_ref())?;
-    let run = Run { save_plan: args.out.clone(), ..Run::default() };
+    let source = Source::open(&args.network)?;
+    let files = Files::default()
+        .reads(source.file(&args.network))
+        .writes("--out", args.out.as_deref(), Content::Plan)
+        .writes("--plot", args.plot.as_deref(), Content::Plot);
+    let structure = source.with_flag(args.shapes.as_ref())?;
+    let run = Run::default();
     // Each of a device's threads has buffers of its own, and the plan should not depend on `--threads`.
     let for_all_cores = Search { threads: None, ..args.search.clone() };
-    let job = Job::new(&for_all_cores, &run, ranks, args.plot.as_deref())?;
+    let job = Job::new(&for_all_cores, &run, ranks, files)?;
     let mut options = args.search.options(1);
     // Ranks compare their plans by it.
     options.cost_function.get_or_insert(CostFunction::Flops);

@@ -7,7 +7,7 @@
 mod ranks;
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, Write};
 use std::ops::Bound;
 use std::path::Path;
 
@@ -19,13 +19,12 @@ use tn::{
 use tn_formats::Checkpoint;
 
 pub(crate) use self::ranks::Ranks;
+use crate::files::{Content, Files, is_npz};
 use crate::flags::{Run, Search};
 use crate::progress::{Bar, Interrupt};
 use crate::{input, output};
 
-/// The least slices of a run with a checkpoint: the work that a kill can lose against the cost of slicing.
-const CHECKPOINT_SLICES: u64 = 32;
-/// The least slices for each rank or device: an even load against the cost of slicing.
+/// A plan has at least this many slices for each rank or device. More even out the load, but may cost more in all.
 const SLICES_PER_WORKER: u64 = 8;
 const DAY: f64 = 24.0 * 60.0 * 60.0;
 
@@ -41,21 +40,19 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Opens the device and the checkpoint. `out` is checked now, so that no long run ends with
-    /// nowhere to put its result.
-    pub(crate) fn new(
-        search: &'a Search,
-        run: &'a Run,
-        ranks: &'a Ranks,
-        out: Option<&Path>,
-    ) -> Result<Self> {
+    /// Checks the command's own `files` together with those of `run`, and opens the device and the checkpoint.
+    pub(crate) fn new(search: &'a Search, run: &'a Run, ranks: &'a Ranks, files: Files<'a>) -> Result<Self> {
         search.options(1).validate()?;
         let names = run.device.as_deref().unwrap_or("simd").split(',');
         let devices = names.map(|name| open_device(name, search.threads, ranks)).collect::<Result<_>>()?;
         let mut checkpoint = None;
         if ranks.is_first() {
-            check_outputs([out, run.save_plan.as_deref(), run.checkpoint.as_deref()])?;
-            checkpoint = run.checkpoint.as_deref().map(Checkpoint::open).transpose()?;
+            files
+                .reads(&run.plan)
+                .writes("--save-plan", run.save_plan.as_deref(), Content::Plan)
+                .writes("--checkpoint", run.checkpoint.as_deref(), Content::Checkpoint)
+                .check()?;
+            checkpoint = run.checkpoint.as_deref().map(Checkpoint::open_locked).transpose()?;
         }
         Ok(Self {
             search,
@@ -103,7 +100,7 @@ impl<'a> Job<'a> {
         self.ranks.check_alike(network, task)?;
         let workers = self.workers();
         let for_workers = if workers > 1 { workers * SLICES_PER_WORKER } else { 1 };
-        let for_checkpoint = if self.run.checkpoint.is_some() { CHECKPOINT_SLICES } else { 1 };
+        let for_checkpoint = if self.run.checkpoint.is_some() { Checkpoint::MIN_SLICES } else { 1 };
         let options = self.search.options(for_workers.max(for_checkpoint));
         let options = self.with_ready_plan(options, network.structure())?;
         let info = self.search(&options, |options| planner(network, options))?;
@@ -188,9 +185,12 @@ impl<'a> Job<'a> {
         self.ranks.is_first()
     }
 
-    /// Writes an npy file, if one was asked for.
+    /// Writes an npy or npz file, if one was asked for.
     pub(crate) fn save(&self, path: Option<&Path>, tensor: TensorView<'_>) -> Result<()> {
-        self.save_with(path, |path| tn_formats::write_npy(path, &tensor))
+        self.save_with(path, |path| match is_npz(path) {
+            true => tn_formats::write_npz(path, [&tensor]),
+            false => tn_formats::write_npy(path, &tensor),
+        })
     }
 
     /// Has `write` save a result. It may have taken days, so if that fails it goes to the temporary folder.
@@ -200,7 +200,8 @@ impl<'a> Job<'a> {
         write: impl Fn(&Path) -> tn_formats::Result<()>,
     ) -> Result<()> {
         let Some(Err(error)) = path.filter(|_| self.writes()).map(&write) else { return Ok(()) };
-        let rescue = std::env::temp_dir().join(format!("tn-result-{}.npy", std::process::id()));
+        let extension = if path.is_some_and(is_npz) { "npz" } else { "npy" };
+        let rescue = std::env::temp_dir().join(format!("tn-result-{}.{extension}", std::process::id()));
         if rescue.symlink_metadata().is_err() && write(&rescue).is_ok() {
             bail!("{error}; the result is in {} instead", rescue.display());
         }
@@ -217,20 +218,11 @@ impl<'a> Job<'a> {
     pub(crate) fn print(&self, text: impl Display) -> Result<()> {
         if self.writes() { output::print(text) } else { Ok(()) }
     }
-}
 
-/// Each file must be writable, and none the same as another.
-fn check_outputs(paths: [Option<&Path>; 3]) -> Result<()> {
-    let mut seen = Vec::new();
-    for path in paths.into_iter().flatten() {
-        tn_formats::check_writable(path)?;
-        let whole = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        if seen.contains(&whole) && (whole.is_file() || !whole.exists()) {
-            bail!("{}: two flags would write this one file", path.display());
-        }
-        seen.push(whole);
+    /// Has `write` print any amount of text to standard output.
+    pub(crate) fn stream(&self, write: impl FnOnce(&mut output::Out) -> io::Result<()>) -> Result<()> {
+        if self.writes() { output::stream(write) } else { Ok(()) }
     }
-    Ok(())
 }
 
 fn open_device(name: &str, threads: Option<usize>, ranks: &Ranks) -> Result<Device> {

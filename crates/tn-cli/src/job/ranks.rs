@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use tn::plan::{Plan, Structure};
 use tn::{Accumulator, Network, OptimizerInfo, OptimizerOptions, PartialSum, Task};
-
-/// Slices are run in batches of about this long: a smooth bar against waits for the device.
-const BATCH_TIME: Duration = Duration::from_millis(100);
 
 #[cfg_attr(not(feature = "mpi"), derive(Default))]
 pub(crate) struct Ranks {
@@ -91,7 +87,7 @@ impl Ranks {
         &self,
         accumulator: &mut Accumulator<'_>,
         slices: Range<u64>,
-        mut sum: PartialSum,
+        sum: PartialSum,
         saving: bool,
         mut watch: impl FnMut(&PartialSum, u64) -> Result<()>,
     ) -> Result<PartialSum> {
@@ -100,12 +96,7 @@ impl Ranks {
             let interval = saving.then_some(tn_formats::Checkpoint::INTERVAL / 2);
             return cluster.resume(accumulator, slices, sum, interval, watch);
         }
-        while let Some(gap) = sum.slices.first_gap(slices.clone()) {
-            let batch = accumulator.slices_in(BATCH_TIME).min(gap.end - gap.start);
-            accumulator.add(gap.start..gap.start + batch, &mut sum)?;
-            watch(&sum, sum.slices.len())?;
-        }
-        Ok(sum)
+        accumulator.resume(slices, sum, |sum| watch(sum, sum.slices.len()))
     }
 
     /// Reports an error, and ends the other ranks.

@@ -2,9 +2,11 @@
 
 mod contract;
 mod mishaps;
+mod outputs;
 mod plan;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod released;
 mod resume;
 
 use std::path::PathBuf;

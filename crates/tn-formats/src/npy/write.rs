@@ -4,8 +4,8 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use npyz::{Endianness, WriteOptions, WriterBuilder};
-use tn::TensorView;
 use tn::backend::with_element;
+use tn::{Scaled, Tensor, TensorView};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
@@ -20,16 +20,7 @@ pub fn write_npy<'a>(path: impl AsRef<Path>, tensor: impl Into<TensorView<'a>>) 
 
 /// Writes an npy file of booleans, which are true where the tensor is not 0.
 pub fn write_npy_mask<'a>(path: impl AsRef<Path>, tensor: impl Into<TensorView<'a>>) -> Result<()> {
-    let tensor = tensor.into();
-    write_file(path.as_ref(), |file| {
-        write_header(file, "|b1", tensor.shape())?;
-        for_each_chunk(&tensor, &mut |bytes| {
-            with_element!(tensor.dtype(), T => {
-                let values: &[T] = bytemuck::cast_slice(bytes);
-                file.write_all(&values.iter().map(|&value| u8::from(value != <T as tn::Element>::ZERO)).collect::<Vec<_>>())
-            })
-        })
-    })
+    write_file(path.as_ref(), |file| write_mask(file, &tensor.into()))
 }
 
 /// Writes tensors as `numpy.savez` writes arrays that have no names.
@@ -40,24 +31,61 @@ pub fn write_npz<'a>(
     write_file(path.as_ref(), |file| write_archive(file, None, tensors.into_iter().map(Into::into)))
 }
 
+/// Writes what [`write_npy_mask`] writes, as the one array of an npz file.
+pub fn write_npz_mask<'a>(path: impl AsRef<Path>, tensor: impl Into<TensorView<'a>>) -> Result<()> {
+    write_file(path.as_ref(), |file| {
+        let mut archive = ZipWriter::new(file);
+        write_mask(start_entry(&mut archive, "arr_0.npy")?, &tensor.into())?;
+        Ok(archive.finish().map(drop)?)
+    })
+}
+
+/// Writes an npz file with the arrays `mantissa` and `exponent`, which stand for `mantissa * 2^exponent`.
+pub fn write_npz_scaled(path: impl AsRef<Path>, scaled: &Scaled) -> Result<()> {
+    let exponent = Tensor::from_vec(vec![scaled.exponent], &[])?;
+    write_file(path.as_ref(), |file| {
+        let mut archive = ZipWriter::new(file);
+        write_array(start_entry(&mut archive, "mantissa.npy")?, &scaled.mantissa.view())?;
+        write_array(start_entry(&mut archive, "exponent.npy")?, &exponent.view())?;
+        Ok(archive.finish().map(drop)?)
+    })
+}
+
 /// An npz archive, with a (name, contents) entry before the arrays if given.
 pub(crate) fn write_archive<'a>(
     file: impl Write + Seek,
     first: Option<(&str, &[u8])>,
     tensors: impl Iterator<Item = TensorView<'a>>,
 ) -> io::Result<()> {
-    let options =
-        SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
     let mut archive = ZipWriter::new(file);
     if let Some((name, contents)) = first {
-        archive.start_file(name, options)?;
-        archive.write_all(contents)?;
+        start_entry(&mut archive, name)?.write_all(contents)?;
     }
     for (number, tensor) in tensors.enumerate() {
-        archive.start_file(format!("arr_{number}.npy"), options)?;
-        write_array(&mut archive, &tensor)?;
+        write_array(start_entry(&mut archive, &format!("arr_{number}.npy"))?, &tensor)?;
     }
     Ok(archive.finish().map(drop)?)
+}
+
+/// Starts an entry that is not compressed and may be of any size, and returns where to write it.
+fn start_entry<'z, W: Write + Seek>(
+    archive: &'z mut ZipWriter<W>,
+    name: &str,
+) -> io::Result<&'z mut ZipWriter<W>> {
+    let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    archive.start_file(name, options.large_file(true))?;
+    Ok(archive)
+}
+
+fn write_mask(file: &mut impl Write, tensor: &TensorView<'_>) -> io::Result<()> {
+    write_header(file, "|b1", tensor.shape())?;
+    for_each_chunk(tensor, &mut |bytes| {
+        with_element!(tensor.dtype(), T => {
+            let values: &[T] = bytemuck::cast_slice(bytes);
+            let flags = values.iter().map(|&value| u8::from(value != <T as tn::Element>::ZERO));
+            file.write_all(&flags.collect::<Vec<_>>())
+        })
+    })
 }
 
 fn write_array(file: &mut impl Write, tensor: &TensorView<'_>) -> io::Result<()> {

@@ -80,3 +80,29 @@ fn no_damage_gives_a_wrong_result() {
         }
     }
 }
+
+#[test]
+fn a_run_does_only_the_slices_that_the_file_lacks() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    let run = |x: &Tensor| {
+        let mut network = Network::new("i,i->", [x, x]).unwrap();
+        let mut checkpoint = Checkpoint::open_locked(&path).unwrap();
+        assert_refused(Checkpoint::open_locked(&path), &["run", "another run"]);
+        let mut reports = Vec::new();
+        let watch = |done, total| reports.push((done, total));
+        let outputs = checkpoint.run(&mut network, &Task::value(), &OptimizerOptions::new(), watch).unwrap();
+        (outputs[0].mantissa.item::<f64>().unwrap(), reports)
+    };
+    // The sample has two of its four slices.
+    std::fs::copy(sample("checkpoint-1.npz"), &path).unwrap();
+    let (sum, reports) = run(&Tensor::from(vec![1.0, 2.0, 3.0, 4.0]));
+    assert!(sum == 30.0 && reports[0].0 > 2 && reports.ends_with(&[(4, 4)]), "{sum} {reports:?}");
+
+    std::fs::remove_file(&path).unwrap();
+    let long = Tensor::from(vec![2.0; 1000]);
+    let (sum, reports) = run(&long);
+    assert!(sum == 4000.0 && reports[0].1 >= Checkpoint::MIN_SLICES, "{sum} {reports:?}");
+    assert_eq!(run(&long), (4000.0, Vec::new()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}

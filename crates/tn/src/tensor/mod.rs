@@ -3,6 +3,7 @@
 mod arithmetic;
 mod dispatch;
 mod display;
+mod finite;
 mod indexed;
 #[cfg(feature = "ndarray")]
 mod ndarray;
