@@ -9,6 +9,7 @@ mod jobs;
 mod network;
 mod options;
 mod plan;
+mod task;
 mod watch;
 
 use pyo3::prelude::*;
@@ -27,6 +28,8 @@ mod module {
     use crate::options::Device;
     #[pymodule_export]
     use crate::plan::{Info, plan, plan_for_device};
+    #[pymodule_export]
+    use crate::task::is_finite;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -12,6 +12,7 @@ use crate::array::{self, Array};
 use crate::error::Result;
 use crate::options;
 use crate::plan::Info;
+use crate::task::{Outputs, Request};
 use crate::watch::Watch;
 
 /// Whether an operand is conjugated, constant, and in need of a gradient.
@@ -116,6 +117,10 @@ impl Network {
         let (py, cotangent) = (cotangent.py(), array::view(cotangent)?);
         let gradients = self.run(py, |network| network.gradients(cotangent))?.into_iter();
         gradients.map(|gradient| gradient.map(|tensor| array::from_tensor(py, tensor)).transpose()).collect()
+    }
+
+    fn run_request<'py>(&mut self, request: Request<'py>) -> Result<Outputs<'py>> {
+        request.run(&self.watch.clone(), self.get())
     }
 
     fn release_workspace(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -28,6 +28,8 @@ struct Shared {
     cancel: Arc<AtomicBool>,
     /// What a signal handler or a callback raised.
     raised: Mutex<Option<PyErr>>,
+    /// The finished part of a run in batches. It overrides the library's reports, which cover one batch.
+    batches_done: Mutex<Option<f64>>,
 }
 
 impl Watch {
@@ -42,8 +44,8 @@ impl Watch {
             Some(logger) => logger,
             None => DEFAULT.get_or_try_init(py, default)?.clone_ref(py),
         };
-        let (level, cancel, raised) = Default::default();
-        Ok(Self(Arc::new(Shared { logger, level, progress, cancel, raised })))
+        let (level, cancel, raised, batches_done) = Default::default();
+        Ok(Self(Arc::new(Shared { logger, level, progress, cancel, raised, batches_done })))
     }
 
     /// Options that report to this watch.
@@ -71,6 +73,7 @@ impl Watch {
         self.0.level.store(level, Relaxed);
         self.0.cancel.store(false, Relaxed);
         let outcome = py.detach(work);
+        *self.batches_done() = None;
         let raised = self.0.raised.lock().unwrap_or_else(PoisonError::into_inner).take();
         raised.map_or_else(|| outcome.map_err(Into::into), |error| Err(error.into()))
     }
@@ -78,9 +81,25 @@ impl Watch {
     pub(crate) fn report(&self, progress: &Progress) {
         let state = match progress {
             Progress::Search(search) => Some(("search", search.fraction)),
-            Progress::Run(run) => Some(("run", run.fraction)),
+            Progress::Run(run) => Some(("run", self.batches_done().unwrap_or(run.fraction))),
             _ => None,
         };
+        self.tell(state);
+    }
+
+    /// Reports on a run in batches of slices.
+    pub(crate) fn report_slices(&self, done: u64, total: u64) {
+        let fraction = done as f64 / total as f64;
+        *self.batches_done() = Some(fraction);
+        self.tell(Some(("run", fraction)));
+    }
+
+    fn batches_done(&self) -> MutexGuard<'_, Option<f64>> {
+        self.0.batches_done.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets Python handle its signals, and passes the stage and the fraction done to the callback.
+    fn tell(&self, state: Option<(&str, f64)>) {
         self.call(|py| {
             py.check_signals()?;
             self.0

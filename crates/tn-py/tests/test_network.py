@@ -108,7 +108,8 @@ def test_a_scaled_result_passes_the_floating_range() -> None:
 @pytest.mark.parametrize("wide", [tn.ComputeType.COMPUTE_64F, 16, "float64"])
 def test_compute_type(wide: Any) -> None:
     operands = [np.array([value], np.float32) for value in (2.0**100, 2.0**100, 2.0**-100)]
-    assert tn.contract("i,i,i->", *operands, optimize=[(0, 1), (0, 1)]) == np.inf
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert tn.contract("i,i,i->", *operands, optimize=[(0, 1), (0, 1)]) == np.inf
     result = tn.contract("i,i,i->", *operands, optimize=[(0, 1), (0, 1)], options={"compute_type": wide})
     assert_array_equal(result, np.float32(2.0**100), strict=True)
 

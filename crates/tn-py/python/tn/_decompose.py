@@ -10,15 +10,16 @@ from . import _tn
 from ._arrays import as_array, borrowable
 from ._network import check_stream
 from ._options import as_options, check_blocking, device_name, settings_of
+from ._pickles import Versioned
 
 
 @dataclass(kw_only=True, slots=True)
-class QRMethod:
+class QRMethod(Versioned):
     """A reduced QR, which has no options."""
 
 
 @dataclass(kw_only=True, slots=True)
-class SVDMethod:
+class SVDMethod(Versioned):
     """An SVD. Of the four limits the strictest wins, and one singular value always stays."""
 
     max_extent: int | None = None
@@ -37,7 +38,7 @@ class SVDMethod:
 
 
 @dataclass(frozen=True)
-class SVDInfo:
+class SVDInfo(Versioned):
     """What a truncation did."""
 
     full_extent: int
@@ -46,7 +47,7 @@ class SVDInfo:
 
 
 @dataclass(kw_only=True, slots=True)
-class DecompositionOptions:
+class DecompositionOptions(Versioned):
     """Where a decomposition runs; see `NetworkOptions`."""
 
     device_id: int | str | None = None

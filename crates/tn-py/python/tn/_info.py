@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from . import _tn
 from ._expression import Expression
+from ._pickles import Versioned
 
 Path = list[tuple[int, int]]
 
@@ -32,7 +33,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class OptimizerInfo:
+class OptimizerInfo(Versioned):
     """A plan and its figures. It pickles, prints as a summary, and shows its picture in a notebook.
 
     Given as `optimize=`, it fixes both the path and the slices.

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,7 +14,8 @@ from . import _tn
 from ._arrays import Array, as_array, borrowable, operand_arrays
 from ._expression import split_arguments
 from ._info import OptimizerInfo, Path, Problem
-from ._options import NetworkLike, network_settings
+from ._options import NetworkLike, Settings, network_settings
+from ._overflow import warn_of_overflow
 from ._search import Optimize, search_settings
 
 _MARKS = ("is_conjugate", "is_constant", "requires_gradient")
@@ -23,6 +24,8 @@ tensor_qualifiers_dtype = np.dtype([(mark, np.int32) for mark in _MARKS])
 """The type of an array of `qualifiers`, which has one element for each operand."""
 
 Qualifiers = Array | Sequence[Mapping[str, Any]] | None
+File = str | os.PathLike[str]
+_T = TypeVar("_T")
 
 
 class Network:
@@ -41,7 +44,12 @@ class Network:
         expression, operands = split_arguments(arguments)
         arrays, self._copied = _lend(operands)
         settings, self._progress = network_settings(options)
-        native = _tn.Network(expression.source, arrays, _marks(qualifiers, len(arrays)), settings)
+        marks = _marks(qualifiers, len(arrays))
+        native = _tn.Network(expression.source, arrays, marks, settings)
+        self._operands = arrays
+        self._requires_gradient = [requires_gradient for _, _, requires_gradient in marks]
+        # How a run with a new checkpoint gets its plan.
+        self._search: Settings = {}
         self._native: _tn.Network | None = native
         self._problem = Problem(expression, [array.shape for array in arrays], native.dtype())
         self._lock = threading.RLock()
@@ -56,7 +64,9 @@ class Network:
     def free(self) -> None:
         """Lets go of the operands and the workspace. The network cannot be used afterwards."""
         with self._alone():
-            self._native, self._copied = None, {}
+            self._native = None
+            self._operands = []
+            self._copied = {}
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -85,9 +95,9 @@ class Network:
     def contract_path(self, optimize: Optimize = None) -> tuple[Path, OptimizerInfo]:
         """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans."""
         with self._turn() as native:
-            info = self._problem.info(
-                native.contract_path(search_settings(optimize, self._problem.expression))
-            )
+            found = native.contract_path(search_settings(optimize, self._problem.expression))
+            info = self._problem.info(found)
+            self._search = {"path": info.path, "slices": found.slices() or None}
         return info.path, info
 
     def autotune(self, *, iterations: int = 3, stream: None = None, release_workspace: bool = False) -> None:
@@ -100,6 +110,7 @@ class Network:
         with self._turn(stream) as native:
             arrays, copied = _lend(operands)
             native.reset_operands(arrays)
+            self._operands = arrays
             self._copied = copied
 
     def reset_operand(self, index: int, operand: Any) -> None:
@@ -107,35 +118,91 @@ class Network:
         with self._turn() as native:
             [array], copied = _lend([operand])
             native.reset_operand(index, array)
+            self._operands[index] = array
             self._copied.pop(index, None)
             if copied:
                 self._copied[index] = copied[0]
 
     def contract(
-        self, *, slices: Iterable[int] | None = None, stream: None = None, release_workspace: bool = False
+        self,
+        *,
+        slices: Iterable[int] | None = None,
+        stream: None = None,
+        release_workspace: bool = False,
+        checkpoint: File | None = None,
     ) -> Array:
-        """The result, or the sum of the slices with these numbers."""
-        with self._turn(stream, release_workspace) as native:
-            first, *others = [None] if slices is None else _runs(slices)
-            total = native.contract(first)
-            for run in others:
-                total += native.contract(run)
-            return total
+        """The result, or the sum of the slices with these numbers.
 
-    def contract_scaled(self) -> tuple[Array, int]:
+        With a `checkpoint`, finished slices are saved in that file, and a later call resumes from them. The
+        network then adopts the file's plan. For a new file, a plan that has no slices is cut into some.
+        """
+        if slices is not None and checkpoint is not None:
+            raise ValueError("a checkpoint is for a run of all slices: give slices or checkpoint, not both")
+        with self._turn(stream, release_workspace) as native:
+            if checkpoint is not None:
+                [(total, _)] = self._run(native, checkpoint=checkpoint)
+            else:
+                first, *others = [None] if slices is None else _runs(slices)
+                total = native.contract(first)
+                for run in others:
+                    total += native.contract(run)
+        warn_of_overflow([total], self._operands, "contract_scaled")
+        return total
+
+    def contract_scaled(self, *, checkpoint: File | None = None) -> tuple[Array, int]:
         """`(mantissa, exponent)` of a result `mantissa * 2**exponent` that may pass the floating range."""
         with self._turn() as native:
-            return native.contract_scaled()
+            if checkpoint is None:
+                return native.contract_scaled()
+            return self._run(native, scaled=True, checkpoint=checkpoint)[0]
 
     def gradients(
-        self, output_gradient: Any, *, stream: None = None, release_workspace: bool = False
+        self,
+        output_gradient: Any,
+        *,
+        stream: None = None,
+        release_workspace: bool = False,
+        checkpoint: File | None = None,
     ) -> tuple[Array | None, ...]:
         """A real loss's gradient for each operand that requires one, else `None`, from that for the result.
 
         For complex data it is `dL/dx + i dL/dy`, as in PyTorch.
         """
+        [cotangent] = operand_arrays([output_gradient])
         with self._turn(stream, release_workspace) as native:
-            return tuple(native.gradients(*operand_arrays([output_gradient])))
+            if checkpoint is None:
+                gradients = tuple(native.gradients(cotangent))
+            else:
+                outputs = self._run(native, cotangent, checkpoint=checkpoint)
+                gradients = self._by_operand(mantissa for mantissa, _ in outputs)
+        warn_of_overflow(gradients, [cotangent, *self._operands], "gradients_scaled")
+        return gradients
+
+    def gradients_scaled(
+        self, output_gradient: Any, *, checkpoint: File | None = None
+    ) -> tuple[tuple[Array, int] | None, ...]:
+        """`gradients`, each as `(mantissa, exponent)` like the result of `contract_scaled`."""
+        [cotangent] = operand_arrays([output_gradient])
+        with self._turn() as native:
+            return self._by_operand(self._run(native, cotangent, scaled=True, checkpoint=checkpoint))
+
+    def _run(
+        self,
+        native: _tn.Network,
+        cotangent: Array | None = None,
+        *,
+        scaled: bool = False,
+        checkpoint: File | None,
+    ) -> list[tuple[Array, int]]:
+        """The result, or with a cotangent the gradients, as mantissas and exponents."""
+        return native.run_request(
+            {"cotangent": cotangent, "scaled": scaled, "checkpoint": checkpoint, "optimizer": self._search}
+        )
+
+    def _by_operand(self, gradients: Iterable[_T]) -> tuple[_T | None, ...]:
+        """The gradients of the marked operands, with `None` in the places of the others."""
+        remaining = iter(gradients)
+        return tuple(next(remaining) if is_marked else None for is_marked in self._requires_gradient)
 
 
 def _lend(operands: Sequence[Any]) -> tuple[list[Array], dict[int, tuple[Array, Array]]]:
@@ -184,13 +251,25 @@ def contract(
     optimize: Optimize = None,
     stream: None = None,
     return_info: bool = False,
+    checkpoint: File | None = None,
 ) -> Any:
-    """Plans and contracts a `Network` once. With `return_info`, gives `(result, (path, info))`."""
-    if qualifiers is None and options is None and stream is None and not return_info:
+    """Plans and contracts a `Network` once. With `return_info`, gives `(result, (path, info))`.
+
+    A run that resumes from a `checkpoint` follows the plan saved there, and does not search.
+    """
+    if qualifiers is None and options is None and stream is None and not return_info and checkpoint is None:
         expression, operands = split_arguments(arguments)
         search = search_settings(optimize, expression)
-        return _tn.contract(expression.source, operand_arrays(operands), search, None)
+        arrays = operand_arrays(operands)
+        result = _tn.contract(expression.source, arrays, search, None)
+        warn_of_overflow([result], arrays, "contract_scaled")
+        return result
+    if checkpoint is not None and return_info:
+        raise ValueError("give return_info or checkpoint, not both: a checkpoint holds its own plan")
     with Network(*arguments, qualifiers=qualifiers, options=options, stream=stream) as network:
+        if checkpoint is not None:
+            network._search = search_settings(optimize, network._problem.expression)
+            return network.contract(checkpoint=checkpoint)
         plan = network.contract_path(optimize)
         result = network.contract()
     return (result, plan) if return_info else result

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from ._expression import Expression
 from ._memory import BaseCUDAMemoryManager, allocate
+from ._pickles import Versioned
 from ._progress import Callback, Progress
 from ._tn import Device
 
@@ -67,7 +68,7 @@ _WORDS: dict[type[IntEnum], dict[int, Any]] = {
 
 
 @dataclass(kw_only=True, slots=True)
-class NetworkOptions:
+class NetworkOptions(Versioned):
     """Where a network runs, in what precision and within what memory."""
 
     compute_type: ComputeType | int | str | None = None
@@ -89,7 +90,7 @@ class NetworkOptions:
 
 
 @dataclass(kw_only=True, slots=True)
-class PathFinderOptions:
+class PathFinderOptions(Versioned):
     """Settings of the partitioner. Those left unset are drawn afresh for each sample."""
 
     num_partitions: int | None = None
@@ -102,7 +103,7 @@ class PathFinderOptions:
 
 
 @dataclass(kw_only=True, slots=True)
-class SlicerOptions:
+class SlicerOptions(Versioned):
     """Settings of the slicer."""
 
     disable_slicing: bool | int | None = None
@@ -116,7 +117,7 @@ class SlicerOptions:
 
 
 @dataclass(kw_only=True, slots=True)
-class ReconfigOptions:
+class ReconfigOptions(Versioned):
     """Settings of subtree reconfiguration; 0 iterations turn it off."""
 
     num_iterations: int | None = None
@@ -124,7 +125,7 @@ class ReconfigOptions:
 
 
 @dataclass(kw_only=True, slots=True)
-class OptimizerOptions:
+class OptimizerOptions(Versioned):
     """How to find a plan. The defaults need no tuning."""
 
     samples: int | None = None
