@@ -66,6 +66,12 @@ pub mod plan {
         Method, OptimizerInfo, OptimizerOptions, PartitionAlgorithm, Path, PathFinderOptions, Plan, Progress,
         Rates, ReconfigOptions, Result, Slice, SlicerOptions, Slicing, Structure, can_blas, lower, optimize,
     };
+
+    /// The argument of [`lower::lower`], under the path that tn 0.1 gave it.
+    #[doc(hidden)]
+    pub mod schedule {
+        pub use tn_plan::schedule::Axis;
+    }
 }
 
 /// Layouts, selections and permutations, apart from any data.
