@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tn::plan::{Cost, CostFunction, MemoryLimit, Method, Plan, SlicerOptions};
-use tn::{DType, OptimizerOptions};
+use tn::{DType, OptimizerOptions, PlanCache};
 
 /// How to search for a plan.
 #[derive(Args, Clone, Debug)]
@@ -43,6 +43,9 @@ pub(crate) struct Search {
     /// Never slice
     #[arg(long)]
     pub no_slicing: bool,
+    /// Remember plans in this folder, and skip a search that has been made before
+    #[arg(long, value_name = "FOLDER")]
+    pub plan_cache: Option<PathBuf>,
     /// Element type [default: the operands', else double precision]
     #[arg(long, value_name = "T", value_parser = dtype())]
     pub dtype: Option<DType>,
@@ -50,7 +53,7 @@ pub(crate) struct Search {
 
 impl Search {
     /// The optimiser's options, with at least `wanted_slices` unless the flags say otherwise.
-    pub(crate) fn options(&self, wanted_slices: u64) -> OptimizerOptions {
+    pub(crate) fn options(&self, wanted_slices: u64) -> anyhow::Result<OptimizerOptions> {
         let mut slicer = SlicerOptions::new().disable_slicing(self.no_slicing);
         slicer.max_width = self.max_width;
         slicer.min_slices = self.min_slices.unwrap_or(if self.no_slicing { 1 } else { wanted_slices });
@@ -60,7 +63,9 @@ impl Search {
         options.threads = self.threads;
         options.cost_function = self.minimize;
         options.method = self.method.unwrap_or(options.method);
-        options
+        options.validate()?;
+        options.cache = self.plan_cache.as_ref().map(PlanCache::in_folder).transpose()?;
+        Ok(options)
     }
 
     /// A plan whose slices are fixed must meet the flags that bound them.

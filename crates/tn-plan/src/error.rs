@@ -49,6 +49,15 @@ pub enum Error {
         /// What is wrong with its value.
         reason: String,
     },
+    /// An option that is set by name was given a value of the wrong type.
+    #[error("invalid {name}: it must be {expected}")]
+    #[non_exhaustive]
+    OptionType {
+        /// The option's name.
+        name: &'static str,
+        /// The type that it takes, in words.
+        expected: &'static str,
+    },
     /// No allowed plan fits the memory limit.
     #[error("{}", too_low(*limit as f64, *least, *result))]
     #[non_exhaustive]

@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod blas;
+mod cache;
 mod context;
 mod cost;
 mod error;
@@ -29,10 +30,12 @@ mod plan_file;
 mod plot;
 mod profile;
 mod search;
+mod setting;
 mod size;
 mod structure;
 
 pub use blas::{BlasClass, can_blas};
+pub use cache::PlanCache;
 pub use context::{Context, Progress, Rates};
 pub use cost::Cost;
 pub use error::{Error, Result};
@@ -45,6 +48,7 @@ pub use options::{
 };
 pub use plan::{Plan, Slice};
 pub use search::optimize;
+pub use setting::OptionValue;
 pub use size::{Bytes, MemoryLimit};
 pub use structure::Structure;
 

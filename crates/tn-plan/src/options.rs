@@ -1,9 +1,11 @@
-//! What a user may ask of the search. Every field has a builder method of the same name.
+//! What a user may ask of the search. This is the one definition of the options: each field has a builder
+//! method of the same name, and can be set by that name.
 
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{Error, Label, Plan, Result};
+use crate::setting::{Field, FromValue};
+use crate::{Error, Label, OptionValue, Plan, PlanCache, Result};
 
 /// The most threads that a search may be given.
 const MAX_THREADS: usize = 4096;
@@ -12,7 +14,7 @@ pub(crate) const MAX_LEAVES: usize = 16;
 /// The most parts of one split.
 const MAX_PARTITIONS: usize = 64;
 
-/// Defines an options struct with public fields, a default for each and a builder method for each.
+/// Defines an options struct with public fields, and for each a default, a builder method and a way to set it by name.
 macro_rules! options {
     ($(#[$doc:meta])* $name:ident {
         $($(#[$field_doc:meta])* $field:ident: $stored:ty = $default:expr, from $given:ty;)*
@@ -45,6 +47,16 @@ macro_rules! options {
                 }
             )*
         }
+
+        impl Field for $name {
+            fn set_within(&mut self, name: &'static str, inner: &str, value: OptionValue) -> Result<()> {
+                let (field, rest) = inner.split_once('.').unwrap_or((inner, ""));
+                match field {
+                    $(stringify!($field) => self.$field.set_within(stringify!($field), rest, value),)*
+                    _ => Err(not_among(name, field, &[$(stringify!($field)),*])),
+                }
+            }
+        }
     };
 }
 
@@ -64,8 +76,14 @@ macro_rules! words {
             fn from_str(text: &str) -> Result<Self> {
                 match text.trim().to_ascii_lowercase().replace('_', "-").as_str() {
                     $($word => Ok(Self::$variant),)*
-                    _ => Err(Error::option($option, format!("'{text}' is not one of {}", [$($word),*].join(", ")))),
+                    _ => Err(not_among($option, text, &[$($word),*])),
                 }
+            }
+        }
+
+        impl FromValue for $name {
+            fn from_value(name: &'static str, value: OptionValue) -> Result<Self> {
+                String::from_value(name, value)?.parse()
             }
         }
 
@@ -75,6 +93,10 @@ macro_rules! words {
             }
         }
     };
+}
+
+fn not_among(option: &'static str, given: &str, choices: &[&str]) -> Error {
+    Error::option(option, format!("'{given}' is not one of {}", choices.join(", ")))
 }
 
 words! {
@@ -198,6 +220,8 @@ options! {
         slicing: Slicing = Slicing::Search(SlicerOptions::new()), from impl Into<Slicing>;
         /// Settings of subtree reconfiguration.
         reconfiguration: ReconfigOptions = ReconfigOptions::new(), from ReconfigOptions;
+        /// Where plans are remembered, so that the same request is searched only once.
+        cache: Option<PlanCache> = None, from PlanCache;
     }
 }
 
@@ -209,6 +233,9 @@ pub enum Path {
     Search(PathFinderOptions),
     /// It is given, in `numpy.einsum_path`'s format.
     Ready(Vec<Vec<usize>>),
+    /// It is in this text of a plan file, which is read once the network is known. If the file has slices, they
+    /// take the place of [`OptimizerOptions::slicing`].
+    Json(String),
 }
 
 /// Where the slices come from.

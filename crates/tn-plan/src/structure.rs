@@ -204,12 +204,16 @@ impl Structure {
 
     /// A hash of the modes and extents, but not the labels, that is the same on every machine and release.
     pub fn fingerprint(&self) -> u64 {
-        const FNV_OFFSET: u64 = 0xcbf2_9ce4_8422_2325;
-        const FNV_PRIME: u64 = 0x0100_0000_01b3;
         let Parts { starts, axis_modes, axis_extents, output, .. } = &*self.0;
         let operands = vec![self.num_operands()];
         let words = [&operands, starts, axis_modes, axis_extents, output].into_iter().flatten();
-        let bytes = words.flat_map(|&word| (word as u64).to_le_bytes());
-        bytes.fold(FNV_OFFSET, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME))
+        fnv1a(words.flat_map(|&word| (word as u64).to_le_bytes()))
     }
+}
+
+/// The 64-bit FNV-1a hash, which is the same on every machine.
+pub(crate) fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
+    const OFFSET: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x0100_0000_01b3;
+    bytes.fold(OFFSET, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(PRIME))
 }

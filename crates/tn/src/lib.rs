@@ -30,7 +30,7 @@ mod tensor;
 
 pub use decompose::{
     DecomposeMethod, Decomposition, Normalization, Partition, SvdInfo, SvdMethod, contract_decompose,
-    decompose,
+    contract_decompose_with, decompose,
 };
 pub use device::Device;
 pub use error::{Error, Result};
@@ -45,7 +45,7 @@ pub use tn_backend::{
     Complex, Complex32, Complex64, DType, Distribution, Element, Event, Op, Reduction, Scalar,
 };
 pub use tn_dims::{Layout, Select};
-pub use tn_plan::{MemoryLimit, OptimizerInfo, OptimizerOptions};
+pub use tn_plan::{MemoryLimit, OptimizerInfo, OptimizerOptions, PlanCache};
 
 /// All that the author of a backend needs.
 pub mod backend {
@@ -63,8 +63,9 @@ pub mod backend {
 pub mod plan {
     pub use tn_plan::{
         BlasClass, Bytes, Context, Cost, CostFunction, Error, Expression, Label, MemoryLimit, MemoryModel,
-        Method, OptimizerInfo, OptimizerOptions, PartitionAlgorithm, Path, PathFinderOptions, Plan, Progress,
-        Rates, ReconfigOptions, Result, Slice, SlicerOptions, Slicing, Structure, can_blas, lower, optimize,
+        Method, OptimizerInfo, OptimizerOptions, OptionValue, PartitionAlgorithm, Path, PathFinderOptions,
+        Plan, PlanCache, Progress, Rates, ReconfigOptions, Result, Slice, SlicerOptions, Slicing, Structure,
+        can_blas, lower, optimize,
     };
 
     /// The argument of [`lower::lower`], under the path that tn 0.1 gave it.

@@ -56,7 +56,7 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     // Each of a device's threads has buffers of its own, and the plan should not depend on `--threads`.
     let for_all_cores = Search { threads: None, ..args.search.clone() };
     let job = Job::new(&for_all_cores, &run, ranks, files)?;
-    let mut options = args.search.options(1);
+    let mut options = args.search.options(1)?;
     // Ranks compare their plans by it.
     options.cost_function.get_or_insert(CostFunction::Flops);
     let dtype = args.search.dtype.unwrap_or(DType::F64);

@@ -42,7 +42,7 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     /// Checks the command's own `files` together with those of `run`, and opens the device and the checkpoint.
     pub(crate) fn new(search: &'a Search, run: &'a Run, ranks: &'a Ranks, files: Files<'a>) -> Result<Self> {
-        search.options(1).validate()?;
+        search.options(1)?;
         let names = run.device.as_deref().unwrap_or("simd").split(',');
         let devices = names.map(|name| open_device(name, search.threads, ranks)).collect::<Result<_>>()?;
         let mut checkpoint = None;
@@ -101,7 +101,7 @@ impl<'a> Job<'a> {
         let workers = self.workers();
         let for_workers = if workers > 1 { workers * SLICES_PER_WORKER } else { 1 };
         let for_checkpoint = if self.run.checkpoint.is_some() { Checkpoint::MIN_SLICES } else { 1 };
-        let options = self.search.options(for_workers.max(for_checkpoint));
+        let options = self.search.options(for_workers.max(for_checkpoint))?;
         let options = self.with_ready_plan(options, network.structure())?;
         let info = self.search(&options, |options| planner(network, options))?;
         self.save_text(self.run.save_plan.as_deref(), || info.plan.to_json())?;

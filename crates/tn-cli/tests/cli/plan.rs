@@ -79,3 +79,18 @@ fn bad_input_names_its_cause() {
     desk.refuses("plan dominoes.json --memory-limit lots", &["lots"]);
     desk.refuses("plan dominoes.json --time 600 --out absent/plan.json", &["absent/plan.json"]);
 }
+
+#[test]
+fn a_folder_remembers_plans_from_run_to_run() {
+    let desk = Desk::new();
+    let plan = |flags: &str| {
+        desk.run(&format!("contract dominoes.json dominoes.npz --time 0.2 --plan-cache plans {flags}"));
+        let file = desk.path("plans").read_dir().unwrap().next().unwrap().unwrap();
+        file.metadata().unwrap().modified().unwrap()
+    };
+    assert_eq!(plan("--plan-only"), plan("--out result.npy"), "a second search would write its plan again");
+    assert_eq!(desk.scalar("result.npy"), crate::TILINGS);
+    desk.run("plan dominoes.json --method greedy --plan-cache plans");
+    assert_eq!(desk.path("plans").read_dir().unwrap().count(), 2);
+    desk.refuses("plan dominoes.json --plan-cache dominoes.npz", &["cache", "dominoes.npz"]);
+}

@@ -34,9 +34,11 @@ use self::graph::Graph;
 use self::greedy::Greedy;
 use self::report::Reporter;
 use self::slicer::{Fitted, Limits};
+use crate::cache::Key;
 use crate::plan::resolve_slices;
 use crate::{
-    Context, Error, OptimizerInfo, OptimizerOptions, Path, Plan, Result, SlicerOptions, Slicing, Structure,
+    Context, Error, OptimizerInfo, OptimizerOptions, Path, Plan, Result, Slice, SlicerOptions, Slicing,
+    Structure,
 };
 
 /// Finds a cheap plan that keeps the context's memory limit, or checks and scores a ready one.
@@ -50,43 +52,77 @@ pub fn optimize(
 ) -> Result<OptimizerInfo> {
     options.validate()?;
     context.validate()?;
+    if let Path::Json(text) = &options.path {
+        let saved = Plan::from_json(structure, text)?;
+        let options = options.clone();
+        let options =
+            if saved.slices().is_empty() { options.path(saved.path()) } else { options.plan(&saved) };
+        return optimize(structure, &options, context);
+    }
     let start = Instant::now();
-    let stop =
-        Stop { deadline: options.time.and_then(|time| start.checked_add(time)), cancel: context.cancel };
+    let deadline = options.time.and_then(|time| start.checked_add(time));
     let no_slicing = SlicerOptions::new().disable_slicing(true);
     let (slicer, given) = match &options.slicing {
         Slicing::Search(slicer) => (slicer, None),
         Slicing::Ready(slices) => (&no_slicing, Some(resolve_slices(structure, slices)?)),
     };
+    let stop = Stop { deadline, cancel: context.cancel };
     let limits = Limits { options: slicer, context, stop, narrowest: false };
-    let (Fitted { plan, peak_bytes }, samples) = match &options.path {
-        Path::Ready(path) => {
-            (limits.fit(Plan::from_path(structure, path)?.with_slices(given.unwrap_or_default())?)?, 0)
-        }
-        Path::Search(finder) => {
-            let search = |limits| {
-                let reporter = Reporter::new(context.progress, start);
-                let given = given.clone().unwrap_or_default();
-                let mut driver = Driver { structure, options, finder, limits, given, start, reporter };
-                Ok((driver.run()?, driver.reporter.samples))
-            };
-            match search(limits) {
-                // The limit steers the search. One that it does not steer names a least that works when passed back.
-                Err(Error::MemoryLimit { .. })
-                    if slicer.disable_slicing && options.time.is_none() && !stop.is_due() =>
-                {
-                    search(Limits { narrowest: true, ..limits })?
-                }
-                found => found?,
-            }
-        }
-    };
+
+    let is_all_given = given.is_some() && matches!(options.path, Path::Ready(_));
+    let cache = options.cache.as_ref().filter(|_| !is_all_given);
+    let cache = cache.map(|cache| (cache, Key::new(structure, options, given.as_deref(), context)));
+    if let Some((plan, samples)) = cache.and_then(|(cache, key)| cache.get(key, structure))
+        && let Ok(Fitted { plan, peak_bytes }) = limits.check(plan)
+    {
+        let info = OptimizerInfo::new(plan, peak_bytes, samples, context);
+        tracing::info!(log2_cost = info.log2_cost, width = info.width, peak_bytes, "remembered a plan");
+        return Ok(info);
+    }
+
+    let (Fitted { plan, peak_bytes }, samples) =
+        find(structure, options, given.unwrap_or_default(), limits, start)?;
     let info = OptimizerInfo::new(plan, peak_bytes, samples, context);
+    if let Some((cache, key)) = cache.filter(|_| !stop.is_cancelled()) {
+        cache.insert(key, &info);
+    }
     if !info.plan.slices().is_empty() {
         tracing::info!(slices = info.num_slices, overhead = info.slicing_overhead, "sliced");
     }
     tracing::info!(log2_cost = info.log2_cost, width = info.width, peak_bytes, samples, "planned");
     Ok(info)
+}
+
+/// A plan with the `given` slices that keeps the limits, and the number of samples that were drawn for it.
+fn find(
+    structure: &Structure,
+    options: &OptimizerOptions,
+    given: Vec<Slice>,
+    limits: Limits<'_>,
+    start: Instant,
+) -> Result<(Fitted, usize)> {
+    let finder = match &options.path {
+        Path::Search(finder) => finder,
+        Path::Ready(path) => {
+            return Ok((limits.fit(Plan::from_path(structure, path)?.with_slices(given)?)?, 0));
+        }
+        Path::Json(_) => unreachable!("`optimize` has read the plan file"),
+    };
+    let progress = limits.context.progress;
+    let search = |limits| {
+        let reporter = Reporter::new(progress, start);
+        let mut driver = Driver { structure, options, finder, limits, given: given.clone(), start, reporter };
+        Ok((driver.run()?, driver.reporter.samples))
+    };
+    match search(limits) {
+        // The limit steers the search. One that it does not steer names a least that works when passed back.
+        Err(Error::MemoryLimit { .. })
+            if limits.options.disable_slicing && options.time.is_none() && !limits.stop.is_due() =>
+        {
+            search(Limits { narrowest: true, ..limits })
+        }
+        found => found,
+    }
 }
 
 /// Turns steps of any number of tensors into SSA pairs, ordering the larger steps greedily.

@@ -1,5 +1,6 @@
 //! Expressions, plans and the search, through the public interface.
 
+mod cache;
 mod common;
 mod expressions;
 mod fuzz;

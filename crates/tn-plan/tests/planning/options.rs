@@ -135,3 +135,50 @@ fn bad_values_are_refused_by_name() {
     }
     assert!("speed".parse::<CostFunction>().unwrap_err().to_string().contains("flops, time"));
 }
+
+#[test]
+fn options_are_set_by_name() {
+    use tn_plan::OptionValue::{Integer, Real, Text};
+
+    let mut options = OptimizerOptions::new().path(vec![[0, 1]]);
+    for (name, value) in [
+        ("time", Integer(2)),
+        ("smart", Integer(0)),
+        ("method", Text("random_greedy".into())),
+        ("path.imbalance_factor", Real(0.5)),
+        ("path.num_cuts", Integer(3)),
+        ("reconfiguration.num_leaves", Integer(5)),
+    ] {
+        options.set(name, value).unwrap();
+    }
+    let expected = OptimizerOptions::new()
+        .time(Duration::from_secs(2))
+        .smart(false)
+        .method(Method::RandomGreedy)
+        .path(PathFinderOptions::new().imbalance_factor(0.5).num_cuts(3))
+        .reconfiguration(ReconfigOptions::new().num_leaves(5));
+    for (name, value, cause) in [
+        ("sample", Integer(1), "not one of samples, threads"),
+        ("slicing", Integer(1), "not one of disable_slicing"),
+        ("seed.low", Integer(1), "no field 'low'"),
+        ("samples", Integer(-1), "negative"),
+        ("slicing.min_slices", Real(1.5), "min_slices: it must be an integer"),
+    ] {
+        assert!(options.set(name, value).unwrap_err().to_string().contains(cause), "{name}");
+    }
+    assert_eq!(options, expected);
+}
+
+#[test]
+fn a_plan_file_stands_for_the_path_and_any_slices() {
+    let structure = bind("ab,bc,ca->", &[&[8, 8][..]; 3]);
+    let from = |text: String| {
+        OptimizerOptions::new().path(tn_plan::Path::Json(text)).slicing(SlicerOptions::new().min_slices(2))
+    };
+    let saved = plan(&structure, &OptimizerOptions::new().slicing(vec![Label::from("b")])).plan;
+    assert_eq!(plan(&structure, &from(saved.to_json())).plan, saved);
+    let bare_path = plan(&structure, &from(r#"{"path": [[1, 2], [0, 1]]}"#.into()));
+    assert_eq!((bare_path.path(), bare_path.num_slices), (vec![[1, 2], [0, 1]], 2.0));
+    let refusal = optimize(&three_regular(4, 0), &from(saved.to_json()), &Context::new()).unwrap_err();
+    assert!(refusal.to_string().contains("another network"));
+}

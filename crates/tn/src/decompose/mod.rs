@@ -6,7 +6,9 @@ mod method;
 use self::expression::Split;
 pub use self::method::{DecomposeMethod, Normalization, Partition, SvdInfo, SvdMethod};
 use crate::linalg::{self, SvdOptions};
-use crate::{DType, Error, Result, Tensor, TensorView, einsum};
+use crate::{
+    DType, Error, Network, NetworkOptions, Operand, OptimizerOptions, Result, Tensor, TensorView, einsum,
+};
 
 /// The two halves of a tensor, whose axes are in the order of the expression's outputs.
 #[derive(Clone, Debug)]
@@ -41,30 +43,60 @@ pub fn decompose<'a>(
 ) -> Result<Decomposition> {
     let (split, tensor) = (Split::parse(expression)?, tensor.into());
     split.check_nothing_is_summed()?;
-    run(&split, [tensor], &method.into())
+    run(&split, &method.into(), |contraction| einsum(contraction, [tensor]))
 }
 
 /// Contracts operands and splits the result, as an expression such as `ai,ijk,jb->abx,xk` says.
 ///
-/// The contraction is that of [`einsum`]. For a memory limit or other options, contract a
-/// [`Network`](crate::Network) and [`decompose`] its result.
+/// The contraction is that of [`einsum`]. For a memory limit or other options, see [`contract_decompose_with`].
 pub fn contract_decompose<'a>(
     expression: &str,
     operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
     method: impl Into<DecomposeMethod>,
 ) -> Result<Decomposition> {
-    run(&Split::parse(expression)?, operands, &method.into())
+    run(&Split::parse(expression)?, &method.into(), |contraction| einsum(contraction, operands))
 }
 
-fn run<'a>(
+/// [`contract_decompose`], with the contraction of a [`Network`] that has these options and this search.
+///
+/// The memory limit, progress and cancelling apply to the search and the contraction. The factorisation that
+/// follows runs to its end, on the operands' device, and takes a few times the memory of the contracted tensor.
+///
+/// ```
+/// use tn::{DecomposeMethod, MemoryLimit, NetworkOptions, OptimizerOptions, Tensor};
+///
+/// let a = Tensor::from_vec(vec![1.0; 64], &[8, 8])?;
+/// let network = NetworkOptions::new().memory_limit("1 MiB".parse::<MemoryLimit>()?);
+/// let search = OptimizerOptions::new().samples(4);
+/// let halves = tn::contract_decompose_with("ij,jk,kl->ix,xl", [&a, &a, &a], DecomposeMethod::Qr, network, &search)?;
+/// assert_eq!(halves.left.shape(), [8, 8]);
+/// # Ok::<(), tn::Error>(())
+/// ```
+pub fn contract_decompose_with<'a>(
+    expression: &str,
+    operands: impl IntoIterator<Item: Into<Operand<'a>>>,
+    method: impl Into<DecomposeMethod>,
+    options: NetworkOptions,
+    optimizer: &OptimizerOptions,
+) -> Result<Decomposition> {
+    run(&Split::parse(expression)?, &method.into(), |contraction| {
+        // The network's workspace is freed before the factorisation takes its own.
+        let mut network = Network::with_options(contraction, operands, options)?;
+        network.contract_path(optimizer)?;
+        network.contract()
+    })
+}
+
+/// Splits the tensor that `contract` gives for an einsum expression.
+fn run(
     split: &Split<'_>,
-    operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
     method: &DecomposeMethod,
+    contract: impl FnOnce(&str) -> Result<Tensor>,
 ) -> Result<Decomposition> {
     if let DecomposeMethod::Svd(method) = method {
         method.check()?;
     }
-    let whole = einsum(&split.contraction(), operands)?;
+    let whole = contract(&split.contraction())?;
     let (rows, columns) = whole.shape().split_at(split.left.labels.len());
     let matrix = whole.reshape(&[rows.iter().product(), columns.iter().product()])?;
     let halves = match method {
