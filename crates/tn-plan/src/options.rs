@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::setting::{Field, FromValue};
-use crate::{Error, Label, OptionValue, Plan, PlanCache, Result};
+use crate::{CustomSearch, Error, Label, OptionValue, Plan, PlanCache, Result};
 
 /// The most threads that a search may be given.
 const MAX_THREADS: usize = 4096;
@@ -214,7 +214,7 @@ options! {
         cost_function: Option<CostFunction> = None, from CostFunction;
         /// How trees are made.
         method: Method = Method::Auto, from Method;
-        /// [`PathFinderOptions`], or a ready path in `numpy.einsum_path`'s format.
+        /// [`PathFinderOptions`], a ready path in `numpy.einsum_path`'s format, or another kind of [`Path`].
         path: Path = Path::Search(PathFinderOptions::new()), from impl Into<Path>;
         /// [`SlicerOptions`], or ready labels, or ready (label, sliced extent) pairs.
         slicing: Slicing = Slicing::Search(SlicerOptions::new()), from impl Into<Slicing>;
@@ -236,6 +236,8 @@ pub enum Path {
     /// It is in this text of a plan file, which is read once the network is known. If the file has slices, they
     /// take the place of [`OptimizerOptions::slicing`].
     Json(String),
+    /// The caller searches for it. Any slices of that plan take the place of [`OptimizerOptions::slicing`].
+    Custom(CustomSearch),
 }
 
 /// Where the slices come from.

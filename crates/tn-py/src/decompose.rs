@@ -3,11 +3,14 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::linalg::SvdDriver;
-use tn::{DecomposeMethod, Normalization, Partition, SvdMethod, Tensor, TensorView};
+use tn::{
+    DecomposeMethod, NetworkOptions, Normalization, OptimizerOptions, Partition, SvdMethod, Tensor,
+    TensorView,
+};
 
 use crate::array::{self, Array};
 use crate::error::Result;
-use crate::options::{Device, Setting, settings};
+use crate::options::{self, Device, Setting, settings};
 
 /// The full extent, the reduced one, and the discarded weight.
 type Info = (usize, usize, f64);
@@ -41,6 +44,9 @@ fn svd_method(options: &Bound<'_, PyDict>) -> Result<SvdMethod> {
 }
 
 /// The left half, the values and the right half: by an SVD with these settings, or else by QR.
+///
+/// `contraction` has the settings of a network and of its search. Without it, the plan is one of `einsum`'s, and
+/// Ctrl-C must wait.
 #[pyfunction]
 pub(crate) fn decompose<'py>(
     py: Python<'py>,
@@ -49,21 +55,33 @@ pub(crate) fn decompose<'py>(
     contracts: bool,
     svd: Option<Bound<'py, PyDict>>,
     device: &Device,
+    contraction: Option<(Bound<'py, PyDict>, Bound<'py, PyDict>)>,
 ) -> Result<(Array<'py>, Option<Array<'py>>, Array<'py>, Option<Info>)> {
     let method = svd.as_ref().map(svd_method).transpose()?.map_or(DecomposeMethod::Qr, Into::into);
     let (views, device) = (arrays.iter().map(array::view).collect::<Result<Vec<_>>>()?, &device.0);
-    let halves = py.detach(|| {
+    let split = |options: Option<(NetworkOptions, OptimizerOptions)>| {
         let copies = views.iter().filter(|_| !device.is_host()).map(|view| view.to_device(device));
         let copies = copies.collect::<tn::Result<Vec<_>>>()?;
         let operands: Vec<TensorView<'_>> = match device.is_host() {
             true => views.iter().map(|view| view.view().on(device)).collect::<tn::Result<_>>()?,
             false => copies.iter().map(Tensor::view).collect(),
         };
-        match &operands[..] {
-            [operand] if !contracts => tn::decompose(expression, operand, method),
+        match (&operands[..], options) {
+            (_, Some((network, search))) => {
+                tn::contract_decompose_with(expression, operands, method, network, &search)
+            }
+            ([operand], None) if !contracts => tn::decompose(expression, operand, method),
             _ => tn::contract_decompose(expression, operands, method),
         }
-    })?;
+    };
+    let halves = match contraction {
+        Some((network, search)) => {
+            let (network, watch) = options::network(&network)?;
+            let search = options::optimizer(&search)?;
+            watch.run(py, || split(Some((network, search))))?
+        }
+        None => py.detach(|| split(None))?,
+    };
     let array = |tensor: Tensor| array::from_tensor(py, tensor.to_device(&tn::Device::default())?);
     let info = halves.info.map(|info| (info.full_extent, info.reduced_extent, info.discarded_weight));
     Ok((array(halves.left)?, halves.s.map(array).transpose()?, array(halves.right)?, info))

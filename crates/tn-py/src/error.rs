@@ -23,12 +23,18 @@ impl From<PyErr> for Error {
 
 impl From<tn::Error> for Error {
     fn from(error: tn::Error) -> Self {
+        if matches!(error, tn::Error::Plan(tn::plan::Error::Path(_)))
+            && let Some(raised) = crate::finder::take_raised()
+        {
+            return Self(raised);
+        }
         let message = error.to_string();
         Self(match error {
             tn::Error::Plan(tn::plan::Error::MemoryLimit { .. })
             | tn::Error::PlanTooLarge { .. }
             | tn::Error::Backend(Backend::OutOfMemory { .. }) => PyMemoryError::new_err(message),
-            tn::Error::Backend(
+            tn::Error::Plan(tn::plan::Error::OptionType { .. })
+            | tn::Error::Backend(
                 Backend::TypeMismatch { .. }
                 | Backend::UnknownType { .. }
                 | Backend::Undefined { .. }

@@ -5,6 +5,7 @@ mod array;
 mod decompose;
 mod einsum;
 mod error;
+mod finder;
 mod jobs;
 mod network;
 mod options;
@@ -27,7 +28,7 @@ mod module {
     #[pymodule_export]
     use crate::options::Device;
     #[pymodule_export]
-    use crate::plan::{Info, plan, plan_for_device};
+    use crate::plan::{Info, PlanCache, plan, plan_for_device};
     #[pymodule_export]
     use crate::task::is_finite;
 

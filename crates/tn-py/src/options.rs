@@ -1,15 +1,16 @@
 //! Expressions, devices and options, from plain Python values.
 
 use std::str::FromStr;
-use std::time::Duration;
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tn::plan::{Expression, Label, PathFinderOptions, ReconfigOptions, SlicerOptions};
+use tn::plan::{Expression, Label, OptionValue, Path, Slicing};
 use tn::{Blocking, ComputeType, MemoryLimit, NetworkOptions, OptimizerOptions};
 
 use crate::error::{Error, Result};
+use crate::finder;
+use crate::plan::PlanCache;
 use crate::watch::Watch;
 
 /// An open device: `simd`, `cpu` or `cuda:N`. On the host, it uses `threads` threads, or one for each core.
@@ -126,71 +127,40 @@ impl<'py> Setting<'py> {
     pub(crate) fn unknown(&self) -> Error {
         self.invalid("there is no such option")
     }
+
+    /// The value as the library takes it by name. NumPy's scalars count as Python's.
+    fn plain(&self) -> Result<OptionValue> {
+        if let Ok(switch) = self.value.extract::<bool>() {
+            Ok(OptionValue::Integer(switch.into()))
+        } else if let Ok(text) = self.value.extract() {
+            Ok(OptionValue::Text(text))
+        } else if let Ok(integer) = self.value.extract() {
+            Ok(OptionValue::Integer(integer))
+        } else {
+            self.get().map(OptionValue::Real)
+        }
+    }
 }
 
-pub(crate) fn optimizer(options: &Bound<'_, PyDict>) -> Result<OptimizerOptions> {
-    let options = settings(options).try_fold(OptimizerOptions::new(), |options, item| {
-        Result::Ok(match item.name.as_str() {
-            "samples" => options.samples(item.get()?),
-            "threads" => options.threads(item.get()?),
-            "seed" => options.seed(item.get()?),
-            "time" => {
-                options.time(Duration::try_from_secs_f64(item.get()?).map_err(|why| item.invalid(why))?)
-            }
-            "smart" => options.smart(item.get()?),
-            "cost_function" => options.cost_function(item.parse()?),
-            "method" => options.method(item.parse()?),
-            "path" => options.path(item.get::<Vec<Vec<usize>>>()?),
-            "path_finder" => options.path(path_finder(&item.get()?)?),
+/// The options of a search. The library knows those that take a plain value, and sets them by name.
+pub(crate) fn optimizer(given: &Bound<'_, PyDict>) -> Result<OptimizerOptions> {
+    let mut options = OptimizerOptions::new();
+    for item in settings(given) {
+        match item.name.as_str() {
+            "path" => options.path = item.get::<Vec<Vec<usize>>>()?.into(),
+            "plan_file" => options.path = Path::Json(item.get()?),
+            "finder" => options.path = finder::search(item.value.unbind()).into(),
             "slices" => {
                 let slices = item.get::<Vec<(Name, usize)>>()?.into_iter();
-                options.slicing(slices.map(|(name, extent)| (Label::from(name), extent)).collect::<Vec<_>>())
+                options.slicing =
+                    Slicing::Ready(slices.map(|(name, extent)| (name.into(), extent)).collect());
             }
-            "slicer" => options.slicing(slicer(&item.get()?)?),
-            "reconfiguration" => options.reconfiguration(reconfiguration(&item.get()?)?),
-            _ => return Err(item.unknown()),
-        })
-    })?;
+            "cache" => options.cache = Some(item.get::<Py<PlanCache>>()?.get().0.clone()),
+            name => options.set(name, item.plain()?)?,
+        }
+    }
     options.validate()?;
     Ok(options)
-}
-
-fn path_finder(options: &Bound<'_, PyDict>) -> Result<PathFinderOptions> {
-    settings(options).try_fold(PathFinderOptions::new(), |options, item| {
-        Ok(match item.name.as_str() {
-            "num_partitions" => options.num_partitions(item.get()?),
-            "cutoff_size" => options.cutoff_size(item.get()?),
-            "algorithm" => options.algorithm(item.parse()?),
-            "imbalance_factor" => options.imbalance_factor(item.get()?),
-            "num_iterations" => options.num_iterations(item.get()?),
-            "num_cuts" => options.num_cuts(item.get()?),
-            _ => return Err(item.unknown()),
-        })
-    })
-}
-
-fn slicer(options: &Bound<'_, PyDict>) -> Result<SlicerOptions> {
-    settings(options).try_fold(SlicerOptions::new(), |options, item| {
-        Ok(match item.name.as_str() {
-            "disable_slicing" => options.disable_slicing(item.value.is_truthy()?),
-            "memory_model" => options.memory_model(item.parse()?),
-            "memory_factor" => options.memory_factor(item.get()?),
-            "min_slices" => options.min_slices(item.get()?),
-            "slice_factor" => options.slice_factor(item.get()?),
-            "max_width" => options.max_width(item.get()?),
-            _ => return Err(item.unknown()),
-        })
-    })
-}
-
-fn reconfiguration(options: &Bound<'_, PyDict>) -> Result<ReconfigOptions> {
-    settings(options).try_fold(ReconfigOptions::new(), |options, item| {
-        Ok(match item.name.as_str() {
-            "num_iterations" => options.num_iterations(item.get()?),
-            "num_leaves" => options.num_leaves(item.get()?),
-            _ => return Err(item.unknown()),
-        })
-    })
 }
 
 /// The options of a network, and the watch to which they report.

@@ -1,5 +1,9 @@
 //! Planning without data, and what a search found.
 
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::plan::Context;
@@ -66,6 +70,46 @@ impl Info {
 
     fn to_json(&self) -> String {
         self.0.plan.to_json()
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        let written = tn_formats::write_file(&path, |file| file.write_all(self.to_json().as_bytes()));
+        written.map_err(|error| PyOSError::new_err(error.to_string()))
+    }
+}
+
+/// Remembers the plans that searches find: in memory, and also in `folder` if one is given.
+///
+/// A copy or a pickle has the same folder, but starts with nothing in memory.
+#[pyclass(frozen, module = "tn")]
+pub(crate) struct PlanCache(pub tn::PlanCache);
+
+#[pymethods]
+impl PlanCache {
+    #[new]
+    #[pyo3(signature = (folder = None))]
+    fn new(folder: Option<PathBuf>) -> Result<Self> {
+        Ok(Self(folder.map(tn::PlanCache::in_folder).transpose()?.unwrap_or_default()))
+    }
+
+    /// The folder of its files, if it has one.
+    #[getter]
+    fn folder(&self) -> Option<&Path> {
+        self.0.folder()
+    }
+
+    /// The number of plans in memory.
+    #[getter]
+    fn num_plans(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __getnewargs__(&self) -> (Option<&Path>,) {
+        (self.folder(),)
+    }
+
+    fn __repr__(&self) -> String {
+        self.folder().map_or_else(|| "PlanCache()".into(), |folder| format!("PlanCache({folder:?})"))
     }
 }
 

@@ -1,6 +1,8 @@
 """Decompositions, against NumPy's."""
 
 import multiprocessing
+import signal
+import threading
 from typing import Any
 
 import numpy as np
@@ -64,3 +66,27 @@ def test_a_child_factorises_after_its_parent_has() -> None:
     assert largest_value(2) == pytest.approx(2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(largest_value, [3]).get(60) == pytest.approx(3)
+
+
+def test_contract_decompose_takes_a_search_and_a_memory_limit(caplog: pytest.LogCaptureFixture) -> None:
+    a, b, c = (np.random.default_rng(0).random(shape) for shape in [(400, 3), (3, 400), (400, 2)])
+    # This path makes a matrix of 400 x 400, which only slices fit into the limit.
+    wide = {"path": [(0, 1), (0, 1)]}
+    with caplog.at_level("INFO", "tn"):
+        q, r = tn.contract_decompose(
+            "ij,jk,kl->ix,xl", a, b, c, optimize=wide, options={"memory_limit": "200 kB"}
+        )
+    np.testing.assert_allclose(q @ r, a @ b @ c)
+    assert "samples=0" in caplog.text
+    with pytest.raises(MemoryError, match="the least that would do"):
+        tn.contract_decompose("ij,jk,kl->ix,xl", a, b, c, options={"memory_limit": 100})
+    with pytest.raises(ValueError, match="for contract_decompose"):
+        tn.decompose("ij->ix,xj", a, options={"memory_limit": "1 GiB"})
+
+
+def test_ctrl_c_stops_a_long_contract_decompose() -> None:
+    # Every pair of five tensors shares a bond, which takes over 10^12 multiply-adds.
+    operands = [np.broadcast_to(1.0, (40,) * 4)] * 5
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        tn.contract_decompose("abcd,aefg,behi,cfhj,dgij->x,x", *operands, options={"memory_limit": "200 MB"})

@@ -268,4 +268,4 @@ def test_a_network_that_reports_to_its_owner_is_collected() -> None:
 
 def test_a_misspelt_option_is_refused() -> None:
     with pytest.raises(AttributeError):
-        tn.OptimizerOptions().sample = 4
+        tn.OptimizerOptions().sample = 4  # type: ignore[attr-defined]

@@ -62,10 +62,10 @@ pub mod backend {
 /// Expressions, plans and the options of the search, apart from any data.
 pub mod plan {
     pub use tn_plan::{
-        BlasClass, Bytes, Context, Cost, CostFunction, Error, Expression, Label, MemoryLimit, MemoryModel,
-        Method, OptimizerInfo, OptimizerOptions, OptionValue, PartitionAlgorithm, Path, PathFinderOptions,
-        Plan, PlanCache, Progress, Rates, ReconfigOptions, Result, Slice, SlicerOptions, Slicing, Structure,
-        can_blas, lower, optimize,
+        BlasClass, Bytes, Context, Cost, CostFunction, CustomSearch, Error, Expression, Label, MemoryLimit,
+        MemoryModel, Method, OptimizerInfo, OptimizerOptions, OptionValue, PartitionAlgorithm, Path,
+        PathFinderOptions, Plan, PlanCache, Progress, Rates, ReconfigOptions, Result, Slice, SlicerOptions,
+        Slicing, Structure, can_blas, lower, optimize,
     };
 
     /// The argument of [`lower::lower`], under the path that tn 0.1 gave it.

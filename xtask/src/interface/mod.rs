@@ -46,7 +46,6 @@ fn current_interface(released: &BTreeSet<String>) -> Result<BTreeSet<String>> {
     let metadata = cargo(["metadata", "--no-deps", "--format-version", "1"]).output()?;
     ensure!(metadata.status.success(), "{}", String::from_utf8_lossy(&metadata.stderr));
     let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
-    // With the packages and features that CI gives to clippy, the dependencies are checked only once.
     let mut document = cargo(["doc", "--quiet", "--locked", "--no-deps", "--workspace", "--all-features"]);
     shell::run(document.env("RUSTDOC", root().join("xtask/rustdoc-json")))?;
 

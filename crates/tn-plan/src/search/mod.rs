@@ -52,11 +52,15 @@ pub fn optimize(
 ) -> Result<OptimizerInfo> {
     options.validate()?;
     context.validate()?;
-    if let Path::Json(text) = &options.path {
-        let saved = Plan::from_json(structure, text)?;
+    let supplied = match &options.path {
+        Path::Json(text) => Some(Plan::from_json(structure, text)?),
+        Path::Custom(search) => Some(search.run(structure)?),
+        Path::Search(_) | Path::Ready(_) => None,
+    };
+    if let Some(plan) = supplied {
+        // A bare path may still be sliced to fit.
         let options = options.clone();
-        let options =
-            if saved.slices().is_empty() { options.path(saved.path()) } else { options.plan(&saved) };
+        let options = if plan.slices().is_empty() { options.path(plan.path()) } else { options.plan(&plan) };
         return optimize(structure, &options, context);
     }
     let start = Instant::now();
@@ -106,7 +110,7 @@ fn find(
         Path::Ready(path) => {
             return Ok((limits.fit(Plan::from_path(structure, path)?.with_slices(given)?)?, 0));
         }
-        Path::Json(_) => unreachable!("`optimize` has read the plan file"),
+        Path::Json(_) | Path::Custom(_) => unreachable!("`optimize` has made these ready paths"),
     };
     let progress = limits.context.progress;
     let search = |limits| {

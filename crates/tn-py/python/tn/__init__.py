@@ -27,7 +27,7 @@ from ._options import (
     SlicerOptions,
     SmartOption,
 )
-from ._tn import VERSION, Device
+from ._tn import VERSION, Device, PlanCache
 
 __version__ = VERSION
 
@@ -49,6 +49,7 @@ __all__ = [
     "OptimizerInfo",
     "OptimizerOptions",
     "PathFinderOptions",
+    "PlanCache",
     "QRMethod",
     "ReconfigOptions",
     "SVDInfo",

@@ -1,5 +1,6 @@
 """Splitting a tensor in two, with cuTensorNet's names."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,10 +8,17 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _tn
-from ._arrays import as_array, borrowable
+from ._arrays import Array, as_array, borrowable
 from ._network import check_stream
-from ._options import as_options, check_blocking, device_name, settings_of
+from ._options import as_options, check_blocking, device_name, network_settings, settings_of
 from ._pickles import Versioned
+from ._search import Optimize, search_settings
+
+# A contraction of up to this many multiply-adds is prepared once, as by `einsum`, and cannot be interrupted.
+# A higher bound prepares less often, but keeps Ctrl-C waiting longer.
+_BRIEF_MULTIPLY_ADDS = 2**32
+# The plans of longer contractions, which a sweep would otherwise search for at every site.
+_PLANS = _tn.PlanCache()
 
 
 @dataclass(kw_only=True, slots=True)
@@ -53,6 +61,8 @@ class DecompositionOptions(Versioned):
     device_id: int | str | None = None
     handle: _tn.Device | None = None
     blocking: Literal[True, "auto"] = True
+    memory_limit: int | float | str | None = None
+    """Bounds the contraction in `contract_decompose`, but not the factorisation that follows."""
 
 
 MethodLike = QRMethod | SVDMethod | Mapping[str, Any] | None
@@ -84,10 +94,14 @@ def contract_decompose(
     options: OptionsLike = None,
     stream: None = None,
     return_info: bool = False,
+    optimize: Optimize = None,
 ) -> tuple[Any, ...]:
-    """Contracts operands and then does as `decompose`, with subscripts such as "ai,ijk->ax,xjk"."""
+    """Contracts operands and then does as `decompose`, with subscripts such as "ai,ijk->ax,xjk".
+
+    `optimize` is as in `contract`.
+    """
     check_stream(stream)
-    return _split(subscripts, operands, True, method, options, return_info)
+    return _split(subscripts, operands, True, method, options, return_info, optimize)
 
 
 def _split(
@@ -97,6 +111,7 @@ def _split(
     method: MethodLike,
     options: OptionsLike,
     return_info: bool,
+    optimize: Optimize = None,
 ) -> tuple[Any, ...]:
     is_qr = isinstance(method, QRMethod | None) or method == {}
     if is_qr and return_info:
@@ -108,7 +123,18 @@ def _split(
     device = place.handle or _tn.Device(name or "simd")
     arrays = [as_array(operand) for operand in operands]
     arrays = [borrowable(a, np.dtype(float) if a.dtype.kind in "biu" else None) for a in arrays]
-    left, values, right, info = _tn.decompose(subscripts, arrays, contracts, svd, device)
+    if place.memory_limit is not None and not contracts:
+        raise ValueError("memory_limit bounds a contraction, so it is for contract_decompose")
+    contraction = None
+    if contracts and (optimize is not None or place.memory_limit is not None or _may_be_long(arrays)):
+        network, _ = network_settings({"memory_limit": place.memory_limit})
+        contraction = network, search_settings(optimize) or {"cache": _PLANS}
+    left, values, right, info = _tn.decompose(subscripts, arrays, contracts, svd, device, contraction)
     if info is None:
         return left, right
     return (left, values, right, SVDInfo(*info)) if return_info else (left, values, right)
+
+
+def _may_be_long(arrays: list[Array]) -> bool:
+    """No step takes more multiply-adds than the product of the operands' sizes."""
+    return math.prod(array.size for array in arrays) > _BRIEF_MULTIPLY_ADDS

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 
 from . import _tn
 from ._expression import Expression
@@ -78,6 +79,10 @@ class OptimizerInfo(Versioned):
     def to_json(self) -> str:
         """The plan as a file for the `tn` program."""
         return self._rebuilt().to_json()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the plan file, for `optimize=path` or the program's `--plan`."""
+        self._rebuilt().save(path)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

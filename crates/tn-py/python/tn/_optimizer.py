@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 from ._expression import Expression
@@ -10,6 +11,7 @@ from ._info import OptimizerInfo, Problem
 from ._options import OptimizerOptions, network_settings, optimizer_settings
 from ._progress import Callback
 from ._search import plan_for_others
+from ._tn import PlanCache
 
 try:
     # opt_einsum knows an optimiser only by this class.
@@ -26,8 +28,10 @@ class Optimizer(OptimizerOptions, PathOptimizer):  # type: ignore[misc]
 
     It minimises FLOPs unless told otherwise, and slices only as `slicing` asks; cotengra and quimb slice
     the same modes, but always down to extent 1. `progress` is as in `NetworkOptions`.
+    It remembers its plans in a `cache` of its own, unless given another, a folder, or `None`.
     """
 
+    cache: PlanCache | str | PathLike[str] | None = field(default_factory=PlanCache)
     progress: bool | Callback | None = None
 
     # By identity, for the libraries that cache by their arguments.

@@ -6,13 +6,14 @@ from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import partial
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, Literal, TypeVar
 
 from ._expression import Expression
 from ._memory import BaseCUDAMemoryManager, allocate
 from ._pickles import Versioned
 from ._progress import Callback, Progress
-from ._tn import Device
+from ._tn import Device, PlanCache
 
 Settings = dict[str, Any]
 """Options as the native half reads them. It checks their types and ranges."""
@@ -143,6 +144,8 @@ class OptimizerOptions(Versioned):
     """A budget in seconds."""
     method: str | None = None
     """One of auto, exact, greedy, random-greedy, elimination, partition and annealing."""
+    cache: PlanCache | str | PathLike[str] | None = None
+    """Where plans are remembered, so that the same request is searched only once: a cache, or a folder."""
 
 
 NetworkLike = NetworkOptions | Mapping[str, Any] | None
@@ -220,14 +223,21 @@ def optimizer_settings(options: Any, expression: Expression | None = None) -> Se
         finder = settings_of(PathFinderOptions, settings.pop("path"), algorithm=GraphAlgo)
         if isinstance(finder["imbalance_factor"], Integral):
             finder["imbalance_factor"] /= 1000
-        settings["path_finder"] = finder
+        settings |= _nested("path", finder)
     slicing = settings.pop("slicing")
     if isinstance(slicing, SlicerOptions | Mapping | None):
-        settings["slicer"] = settings_of(SlicerOptions, slicing, memory_model=MemoryModel)
+        settings |= _nested("slicing", settings_of(SlicerOptions, slicing, memory_model=MemoryModel))
     else:
         settings["slices"] = [_slice(item, expression or Expression("")) for item in slicing]
-    settings["reconfiguration"] = settings_of(ReconfigOptions, settings["reconfiguration"])
+    settings |= _nested("reconfiguration", settings_of(ReconfigOptions, settings.pop("reconfiguration")))
+    if isinstance(settings["cache"], str | PathLike):
+        settings["cache"] = PlanCache(settings["cache"])
     return settings
+
+
+def _nested(group: str, settings: Settings) -> Settings:
+    """The settings of a nested option class, under the names by which the library sets them."""
+    return {f"{group}.{name}": value for name, value in settings.items() if value is not None}
 
 
 def _slice(item: Any, expression: Expression) -> tuple[Any, Any]:
