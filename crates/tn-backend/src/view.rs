@@ -70,8 +70,7 @@ impl<'a> View<'a> {
     /// `strides`, which may be negative, count elements.
     ///
     /// # Safety
-    /// For `'a`, every element must be initialised, lie in one allocation, and not be written. If
-    /// the axes [interleave or overlap](Layout::contains), the same must hold for what lies between.
+    /// For `'a`, every element must be initialised, lie in one allocation, and not be written.
     pub unsafe fn from_raw_parts(
         first: *const u8,
         dtype: DType,
@@ -114,6 +113,11 @@ impl<'a> View<'a> {
         span.start * self.dtype.size()..span.end * self.dtype.size()
     }
 
+    /// Whether the borrow covers the whole span. If not, what lies between the elements may be another's.
+    pub(crate) fn owns_gaps(&self) -> bool {
+        !matches!(self.place, Place::Host { owns_gaps: false, .. })
+    }
+
     /// The same view, without a copy of its layout.
     pub fn reborrow(&self) -> View<'_> {
         View { place: self.place, dtype: self.dtype, layout: Cow::Borrowed(&self.layout) }
@@ -122,7 +126,11 @@ impl<'a> View<'a> {
     /// Another layout over some of this view's elements: its transpose, slice, diagonal and so on.
     pub fn with_layout(&self, layout: impl Into<Cow<'a, Layout>>) -> Result<View<'a>> {
         let layout = layout.into();
-        if !self.layout.contains(&layout) {
+        let is_within = match self.owns_gaps() {
+            true => self.layout.contains(&layout),
+            false => self.layout.contains_exactly(&layout),
+        };
+        if !is_within {
             return Err(Error::invalid("view", "the new layout reaches elements outside the view"));
         }
         Ok(Self { place: self.place, dtype: self.dtype, layout })
@@ -193,7 +201,7 @@ impl<'a> View<'a> {
 
     pub(crate) fn raw_span<T: Element>(&self) -> Result<*mut [T]> {
         let (base, span) = (self.typed_base::<T>()?, self.layout.span());
-        if matches!(self.place, Place::Host { owns_gaps: false, .. }) && !self.layout.is_dense() {
+        if !self.owns_gaps() && !self.layout.is_dense() {
             return Err(Error::invalid("view", "the gaps in strided foreign memory are not borrowed"));
         }
         Ok(std::ptr::slice_from_raw_parts_mut(base.wrapping_add(span.start), span.len()))

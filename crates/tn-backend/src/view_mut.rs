@@ -61,6 +61,11 @@ impl<'a> ViewMut<'a> {
         self.0.reborrow()
     }
 
+    /// [`view`](Self::view), without making another.
+    pub(crate) fn as_view(&self) -> &View<'a> {
+        &self.0
+    }
+
     /// Gives up writing.
     pub fn into_view(self) -> View<'a> {
         self.0

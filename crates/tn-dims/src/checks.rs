@@ -1,5 +1,7 @@
 //! Bounds, overlap and containment: what makes it safe to walk memory by a layout.
 
+use std::collections::BTreeSet;
+
 use crate::{Error, Layout, PerAxis, Result};
 
 /// Whether each axis, fastest first, steps over all that the faster ones reach.
@@ -15,6 +17,23 @@ fn digits(axes: &[(usize, usize)], mut distance: usize) -> Option<PerAxis<isize>
         distance %= stride;
     }
     (distance == 0).then_some(digits)
+}
+
+/// Whether every element of `walk`, which starts `distance` above the grid's lowest, is one of the grid's.
+fn is_on_grid(walk: &[(usize, usize)], distance: usize, grid: &[(usize, usize)]) -> bool {
+    match walk {
+        [] => digits(grid, distance).is_some(),
+        [faster @ .., (extent, stride)] => {
+            (0..*extent).all(|index| is_on_grid(faster, distance + index * stride, grid))
+        }
+    }
+}
+
+/// The distance of every element above the lowest, each once.
+fn distances(axes: &[(usize, usize)]) -> BTreeSet<usize> {
+    axes.iter().fold(BTreeSet::from([0]), |inner, &(extent, stride)| {
+        inner.iter().flat_map(|distance| (0..extent).map(move |index| distance + index * stride)).collect()
+    })
 }
 
 impl Layout {
@@ -59,6 +78,45 @@ impl Layout {
         }
         let axes = self.fused_by_speed();
         !is_nested(&axes) || other.stays_on_grid(&axes, outer.start).is_some()
+    }
+
+    /// Whether `other` reaches only elements of this layout, and never a gap between them.
+    ///
+    /// Unlike [`contains`](Self::contains), it is exact for all layouts. It is as quick for the
+    /// transposes, slices and broadcasts of nested axes or of sliding windows, and otherwise may visit
+    /// every element.
+    pub fn contains_exactly(&self, other: &Layout) -> bool {
+        let outer = self.span();
+        let inner = other.span();
+        if inner.is_empty() {
+            return true;
+        }
+        if inner.start < outer.start || inner.end > outer.end {
+            return false;
+        }
+        let grid = self.merged_by_speed();
+        let walk = other.merged_by_speed();
+        let shift = inner.start - outer.start;
+        if !is_nested(&grid) {
+            return (shift == 0 && walk == grid) || {
+                let elements = distances(&grid);
+                distances(&walk).iter().all(|distance| elements.contains(&(shift + distance)))
+            };
+        }
+        other.stays_on_grid(&grid, outer.start).is_some() || is_on_grid(&walk, shift, &grid)
+    }
+
+    /// The fewest axes, fastest first, that reach the same elements, however often. An axis merges
+    /// into a faster one if it only continues or overlaps that one's steps.
+    fn merged_by_speed(&self) -> PerAxis<(usize, usize)> {
+        let mut merged = PerAxis::<(usize, usize)>::new();
+        for (extent, stride) in self.by_speed().into_iter().filter(|axis| axis.1 != 0) {
+            match merged.last_mut() {
+                Some((n, s)) if stride % *s == 0 && stride / *s <= *n => *n += (extent - 1) * (stride / *s),
+                _ => merged.push((extent, stride)),
+            }
+        }
+        merged
     }
 
     /// The axes that move, fastest first, with packed neighbours fused.

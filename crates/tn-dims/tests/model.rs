@@ -129,6 +129,26 @@ fn containment_and_writability_are_never_claimed_wrongly() {
 }
 
 #[test]
+fn exact_containment_agrees_with_the_offsets_even_where_axes_overlap() {
+    let mut rng = Rng::with_seed(1);
+    let mut any = |rank: usize| {
+        let shape: Vec<_> = (0..rank).map(|_| rng.usize(1..5)).collect();
+        let strides: Vec<_> = (0..rank).map(|_| rng.isize(-6..7)).collect();
+        let layout = Layout::with_trailing_strides(&shape, &strides).unwrap();
+        layout.with_offset(layout.offset() + rng.usize(..4)).unwrap()
+    };
+    let mut contained = 0;
+    for round in 0..20_000 {
+        let (outer, inner) = (any(1 + round % 3), any(round / 3 % 3));
+        let model = offsets(&outer);
+        let expected = offsets(&inner).iter().all(|offset| model.contains(offset));
+        assert_eq!(outer.contains_exactly(&inner), expected, "{outer:?} and {inner:?}");
+        contained += usize::from(expected);
+    }
+    assert!(contained > 2000, "{contained}");
+}
+
+#[test]
 fn broadcasts_tiles_and_diagonals_reach_the_right_elements_and_keep_names() {
     let layout = Layout::new(&[2, 1, 2]).unwrap().with_names(&["a", "", "c"]).unwrap();
     assert_eq!(offsets(&layout.broadcast(&[2, 2, 2]).unwrap()), [0, 1, 0, 1, 2, 3, 2, 3]);

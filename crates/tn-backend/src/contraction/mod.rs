@@ -9,6 +9,7 @@ mod program;
 mod run;
 #[cfg(test)]
 mod tests;
+mod walks;
 
 pub use pair::Pair;
 pub use program::{Block, Loop, Program, Stage, Step};

@@ -24,6 +24,8 @@ pub struct Step {
     pair: Pair,
     last: Option<Pair>,
     loops: Vec<Loop>,
+    /// In a block with loops, the axes before they were cut into chunks. Otherwise empty.
+    uncut: Vec<Axis>,
     places: (Place, Option<Place>, Place),
     /// What each operand spans over all iterations.
     reach: [Range<isize>; 3],
@@ -66,6 +68,7 @@ impl Step {
             pair: pair(&part)?,
             last: None,
             loops: Vec::new(),
+            uncut: if chunks.is_empty() { Vec::new() } else { axes.to_vec() },
             places: (a, b, result),
             reach: [0..0, 0..0, 0..0],
         };
@@ -114,6 +117,11 @@ impl Step {
     /// The offsets that `a`, `b` and the result span over all iterations, from their places.
     pub fn reach(&self) -> &[Range<isize>; 3] {
         &self.reach
+    }
+
+    /// The axes along which the step walks its inputs and outputs, over all iterations.
+    pub(super) fn axes_of_all_iterations(&self) -> &[Axis] {
+        if self.loops.is_empty() { self.pair.axes() } else { &self.uncut }
     }
 
     /// Each operand that has elements: its area, what it spans there, and whether it is written.
@@ -280,7 +288,14 @@ impl Program {
         let ([a, b, result], has_b) = (pair.reach().clone(), pair.has_b());
         let (dtype, places) =
             (pair.dtype(), (Place::Input(0), has_b.then_some(Place::Input(1)), Place::Output(0)));
-        let step = Step { reach: pair.reach().clone(), pair, last: None, loops: Vec::new(), places };
+        let step = Step {
+            reach: pair.reach().clone(),
+            pair,
+            last: None,
+            loops: Vec::new(),
+            uncut: Vec::new(),
+            places,
+        };
         let mut operands = vec![(Place::Input(0), a), (Place::Input(1), b), (Place::Output(0), result)];
         operands.retain(|operand| !operand.1.is_empty() && (has_b || operand.0 != Place::Input(1)));
         Self { dtype, stages: vec![Stage::Step(step)], arena_len: 0, operands, is_on_one_thread: false }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::walks::Walks;
 use super::{Place, Program};
 use crate::error::check_type;
 use crate::{Buffer, DType, Error, Layout, Result, Scalar, View, ViewMut};
@@ -52,6 +53,7 @@ impl StepProfile {
 struct Needs {
     dtype: DType,
     operands: Vec<(Place, Range<isize>)>,
+    walks: Walks,
     workspace: Range<usize>,
 }
 
@@ -67,6 +69,7 @@ impl Signature {
         Ok(Self(Arc::new(Needs {
             dtype: program.dtype(),
             operands: program.operands().to_vec(),
+            walks: Walks::of(program),
             workspace: start..start.saturating_add(workspace),
         })))
     }
@@ -85,7 +88,8 @@ impl Signature {
 /// The operands of one run. Each output becomes `alpha * result + beta * output`.
 ///
 /// An input or output counts from its view's element with all indices 0, and the program's own
-/// strides apply from there; they stay within the view's span.
+/// strides apply from there; they stay within the view's span. In [foreign memory](View::from_raw_parts),
+/// whose gaps are not borrowed, they stay on the view's elements.
 #[derive(Debug)]
 pub struct Run<'r, 'a> {
     signature: &'r Signature,
@@ -112,16 +116,20 @@ impl<'r, 'a> Run<'r, 'a> {
         }
         for (place, reach) in &needs.operands {
             let given = match *place {
-                Place::Input(number) => inputs.get(number).map(|view| (view.dtype(), view.layout())),
-                Place::Output(number) => outputs.get(number).map(|view| (view.dtype(), view.layout())),
+                Place::Input(number) => inputs.get(number),
+                Place::Output(number) => outputs.get(number).map(ViewMut::as_view),
                 Place::Arena(_) | Place::Scratch(_) => None,
             };
-            let (dtype, layout) =
-                given.ok_or_else(|| Error::invalid("contraction", format!("{place:?} is missing")))?;
-            check_type(needs.dtype, dtype)?;
-            let (span, origin) = (layout.span(), layout.offset() as isize);
+            let view = given.ok_or_else(|| Error::invalid("contraction", format!("{place:?} is missing")))?;
+            check_type(needs.dtype, view.dtype())?;
+            let span = view.layout().span();
+            let origin = view.layout().offset() as isize;
             if origin + reach.start < span.start as isize || origin + reach.end > span.end as isize {
                 return Err(Error::invalid("contraction", format!("the program reaches outside {place:?}")));
+            }
+            if !view.owns_gaps() && !needs.walks.stay_within(*place, view.layout()) {
+                let reason = format!("the program reaches between the elements of {place:?}");
+                return Err(Error::invalid("contraction", reason));
             }
         }
         // A view of the arena proves that it is aligned for the type.

@@ -69,3 +69,64 @@ fn a_run_checks_its_operands_and_its_arena() {
     };
     assert!(accepted(16, 16, 64) && !accepted(15, 16, 64) && !accepted(16, 15, 64) && !accepted(16, 16, 63));
 }
+
+/// Whether a copy by `axes` may run from or to `shape` at `strides`, in memory whose gaps are not borrowed.
+fn may_copy(list: &[(usize, isize)], chunks: &[usize], shape: &[usize], strides: &[isize]) -> [bool; 2] {
+    let (mut foreign, mut own) = ([0.0f64; 64], [0.0f64; 64]);
+    let whole = Layout::new(&[64]).unwrap();
+    [0, 2].map(|side| {
+        let mut packed = 1;
+        let axis = |&(extent, stride): &(usize, isize)| {
+            let mut strides = [packed, 0, packed];
+            strides[side] = stride;
+            packed *= extent as isize;
+            Axis { extent, strides }
+        };
+        let axes: Vec<_> = list.iter().map(axis).collect();
+        let step = Step::new(F64, &axes, chunks, (Place::Input(0), None, Place::Output(0)), [false; 2]);
+        let blocks = vec![Block::new(vec![step.unwrap()]).unwrap()];
+        let stage = Stage::Blocks { blocks, scratch_offset: 0, scratch_len: 0, threads: 1 };
+        let signature = Signature::new(&Program::new(F64, vec![stage], 0).unwrap(), 0).unwrap();
+
+        // SAFETY: the layouts of the callers lie within `foreign`, which nothing else uses meanwhile.
+        let strided = unsafe { ViewMut::from_raw_parts(foreign.as_mut_ptr().cast(), F64, shape, strides) };
+        let (strided, plain) = (strided.unwrap(), ViewMut::from_slice(&mut own, &whole).unwrap());
+        let (input, output) = if side == 0 { (strided, plain) } else { (plain, strided) };
+        Run::new(&signature, &[input.into_view()], &mut Buffer::host(0).unwrap(), &mut [output]).is_ok()
+    })
+}
+
+#[test]
+fn a_run_stays_off_the_gaps_of_foreign_memory() {
+    // Every second element, as one half of an interleaved array is.
+    assert_eq!(may_copy(&[(4, 2)], &[], &[4], &[2]), [true; 2]);
+    assert_eq!(may_copy(&[(2, 6)], &[], &[4], &[2]), [true; 2]);
+    assert_eq!(may_copy(&[(4, 1)], &[], &[4], &[2]), [false; 2]);
+    assert_eq!(may_copy(&[(3, 3)], &[], &[4], &[2]), [false; 2]);
+    // A block whose first iteration is within the view, and whose later ones may not be.
+    assert_eq!(may_copy(&[(5, 8), (3, 1)], &[2], &[5, 3], &[8, 1]), [true; 2]);
+    assert_eq!(may_copy(&[(5, 7), (3, 1)], &[1], &[5, 3], &[8, 1]), [false; 2]);
+    // A diagonal that happens to fuse with the axis above it.
+    assert_eq!(may_copy(&[(2, 4), (3, 8)], &[], &[2, 2, 3], &[1, 3, 8]), [true; 2]);
+}
+
+#[test]
+fn programs_with_one_span_and_different_elements_have_different_signatures() {
+    let signature = |extent, stride| {
+        let pair = Pair::unary(F64, &axes(&[(extent, [stride, 0, 0])]), false).unwrap();
+        Signature::new(&Program::of_pair(pair), 0).unwrap()
+    };
+    assert_eq!(signature(4, 2), signature(4, 2));
+    assert_ne!(signature(4, 2), signature(7, 1));
+}
+
+#[test]
+fn overlapping_windows_give_no_way_into_the_gaps() {
+    let foreign = [0.0f64; 9];
+    // SAFETY: the five elements lie within `foreign`, which nothing writes.
+    let every_second = unsafe { View::from_raw_parts(foreign.as_ptr().cast(), F64, &[5], &[2]) }.unwrap();
+    let windows = every_second.with_layout(Layout::strided(&[3, 3], &[2, 2], 0).unwrap()).unwrap();
+    let windows = windows.with_layout(windows.layout().transpose(&[1, 0]).unwrap()).unwrap();
+    assert!(windows.with_layout(Layout::strided(&[3], &[4], 0).unwrap()).is_ok());
+    assert!(windows.with_layout(Layout::new(&[9]).unwrap()).is_err());
+}
