@@ -52,6 +52,7 @@ impl Register for Avx512 {
     methods! {
         fn zero() -> Self { Self(_mm512_setzero_ps()) }
         fn mask(words: usize) -> __mmask16 { ((1u32 << words) - 1) as u16 }
+        fn mask_of_bits(bits: u16) -> __mmask16 { bits }
         fn load(from: *const u8) -> Self { Self(_mm512_loadu_ps(from.cast())) }
         fn load_part(from: *const u8, mask: __mmask16) -> Self { Self(_mm512_maskz_loadu_ps(mask, from.cast())) }
         fn splat<const D>(from: *const u8) -> Self {

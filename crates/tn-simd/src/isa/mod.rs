@@ -30,15 +30,16 @@ pub(crate) trait Register: Copy {
     const COUNT: usize;
     /// Whether [`Register::pick`] is about as fast as a load.
     const PICKS: bool = false;
-    /// Selects the first words of a register.
+    /// Selects some words of a register.
     type Mask: Copy;
 
     unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>);
 
     unsafe fn zero() -> Self;
+    /// The mask of the first `words` words.
     unsafe fn mask(words: usize) -> Self::Mask;
     unsafe fn load(from: *const u8) -> Self;
-    /// Words beyond the mask are zero, and are not read.
+    /// Words outside the mask are zero, and are not read.
     unsafe fn load_part(from: *const u8, mask: Self::Mask) -> Self;
     unsafe fn splat<const D: bool>(from: *const u8) -> Self;
     unsafe fn store(self, to: *mut u8);
@@ -72,6 +73,12 @@ pub(crate) trait Register: Copy {
 
     /// In blocks of `words`: the even blocks of both registers in turn, and the odd ones.
     unsafe fn interleave(self, other: Self, words: usize) -> [Self; 2];
+
+    /// The mask of the words whose bits are set, which need not be the first ones.
+    #[inline(always)]
+    unsafe fn mask_of_bits(_bits: u16) -> Self::Mask {
+        unreachable!("only called where PICKS is set")
+    }
 
     /// Replaces each word `i` whose bit is set in `chosen` by word `indices[i]` of `source`.
     #[inline(always)]
@@ -117,6 +124,12 @@ pub(crate) struct Shape {
     pub bytes: usize,
     pub count: usize,
     pub picks: bool,
+}
+
+impl Shape {
+    pub(crate) fn of<R: Register>() -> Self {
+        Self { bytes: R::WORDS * WORD, count: R::COUNT, picks: R::PICKS }
+    }
 }
 
 impl Isa {
@@ -167,7 +180,7 @@ impl Isa {
         impl ForRegister for Ask {
             type Output = Shape;
             fn call<R: Register>(self) -> Shape {
-                Shape { bytes: R::WORDS * WORD, count: R::COUNT, picks: R::PICKS }
+                Shape::of::<R>()
             }
         }
         self.with(Ask)
@@ -210,4 +223,4 @@ macro_rules! methods {
         }
     )*};
 }
-use methods;
+pub(crate) use methods;

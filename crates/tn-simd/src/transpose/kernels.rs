@@ -11,7 +11,9 @@ pub(super) const WINDOW_ROWS: usize = 4;
 pub(super) struct Window {
     pub indices: [u32; 16],
     pub offset: isize,
-    pub words: usize,
+    /// A bit for each word of the source that is loaded. The others may be gaps, which another thread owns.
+    pub loaded: u16,
+    /// A bit for each word of the destination vector that this window fills.
     pub chosen: u16,
 }
 
@@ -238,11 +240,12 @@ impl Piece for Windows {
         let tables = call.tables;
         for (vector, windows) in tables.windows.iter().enumerate() {
             call.fetch();
-            // SAFETY: a window starts and ends on an element of the source, which is one allocation.
+            // SAFETY: `tile::windows` set a bit of `loaded` only for a word of the tile, and no other
+            // word is read. The stores end with the destination's run of `tables.words` words.
             unsafe {
                 let mut values = [R::zero(); WINDOW_ROWS];
                 for window in windows {
-                    let mask = R::mask(window.words);
+                    let mask = R::mask_of_bits(window.loaded);
                     for row in 0..WINDOW_ROWS {
                         let loaded = R::load_part(source.offset(rows[row][0] + window.offset), mask);
                         values[row] = values[row].pick(loaded, &window.indices, window.chosen);

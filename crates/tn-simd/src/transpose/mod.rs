@@ -2,6 +2,8 @@
 //! extent 2 move whole cache lines.
 
 mod kernels;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 pub(crate) use tile::TileCopy;

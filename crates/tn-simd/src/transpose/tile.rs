@@ -55,7 +55,16 @@ impl TileCopy {
 
     /// `element` is 4, 8 or 16 bytes, and no extent is 0 or 1.
     pub(crate) fn new(axes: &[Axis<2>], element: usize, isa: Isa) -> Self {
-        let shape = isa.shape();
+        Self::with_kernels(axes, element, isa.shape(), &|lookup| isa.with(lookup))
+    }
+
+    #[cfg(test)]
+    pub(super) fn for_register<R: Register>(axes: &[Axis<2>], element: usize) -> Self {
+        Self::with_kernels(axes, element, Shape::of::<R>(), &Lookup::call::<R>)
+    }
+
+    /// `find` gives the kernels of a register of this shape.
+    fn with_kernels(axes: &[Axis<2>], element: usize, shape: Shape, find: &dyn Fn(Lookup) -> Code) -> Self {
         let choice = choose(axes, element, shape);
         let table = |order: &[usize]| offsets(order.iter().map(|&at| axes[at]));
         let mut rest = fastest_first(axes, DESTINATION);
@@ -103,7 +112,7 @@ impl TileCopy {
             _ => whole_lines.then_some(LINE),
         };
         let fetches = tables.outer.len() * pieces * per_piece;
-        Self { code: isa.with(Lookup(choice.method, choice.unit)), tables, fetches, streams_at }
+        Self { code: find(Lookup(choice.method, choice.unit)), tables, fetches, streams_at }
     }
 
     /// How often [`Self::run`] calls each of its prefetchers.
@@ -246,13 +255,13 @@ fn windows(vector: &[[isize; 2]], element: usize, shape: Shape) -> Vec<Window> {
     for lane in lanes {
         let offset = vector[lane][SOURCE];
         if windows.last().is_none_or(|last| offset + element as isize > last.offset + shape.bytes as isize) {
-            windows.push(Window { indices: [0; 16], offset, words: 0, chosen: 0 });
+            windows.push(Window { indices: [0; 16], offset, loaded: 0, chosen: 0 });
         }
         if let Some(window) = windows.last_mut() {
             let first = (offset - window.offset) as usize / WORD;
-            window.words = first + words;
             for word in 0..words {
                 window.indices[lane * words + word] = (first + word) as u32;
+                window.loaded |= 1 << (first + word);
                 window.chosen |= 1 << (lane * words + word);
             }
         }
