@@ -26,7 +26,10 @@ pub(crate) fn factorise(factorise: Factorise<'_>, threads: usize) -> Result<()> 
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(GETRF_STACK_BYTES);
         let thread = thread
-            .spawn_scoped(scope, || dispatch(factorise))
+            .spawn_scoped(scope, || {
+                let _on_this_thread = Threads::hold(threads);
+                dispatch(factorise)
+            })
             .map_err(|error| Error::backend("tn-cpu", error))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -17,7 +17,10 @@
 mod backend;
 mod blas;
 mod lapack;
+mod openmp;
 mod routines;
 mod threads;
 
 pub use backend::Cpu;
+// Naming the crate is what links OpenBLAS.
+use openblas_src as _;

@@ -3,6 +3,8 @@
 use std::ffi::c_int;
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use crate::openmp::ThreadLimit;
+
 // SAFETY: these are OpenBLAS's own declarations, and the getter only reads a number.
 unsafe extern "C" {
     fn openblas_set_num_threads(threads: c_int);
@@ -18,8 +20,10 @@ struct Setting {
 static SETTING: Mutex<Setting> = Mutex::new(Setting { threads: 0, users: 0 });
 static UNUSED: Condvar = Condvar::new();
 
-/// While it lives, tn keeps OpenBLAS at one thread count.
-pub(crate) struct Threads(());
+/// While it lives, tn keeps OpenBLAS at one thread count for the calls of the thread that made it.
+pub(crate) struct Threads {
+    _on_this_thread: Option<ThreadLimit>,
+}
 
 impl Threads {
     pub(crate) fn hold(threads: usize) -> Self {
@@ -27,12 +31,14 @@ impl Threads {
         let setting = SETTING.lock().unwrap_or_else(PoisonError::into_inner);
         let is_taken = |setting: &mut Setting| setting.users > 0 && setting.threads != threads;
         let mut setting = UNUSED.wait_while(setting, is_taken).unwrap_or_else(PoisonError::into_inner);
+        // This comes first, since an OpenMP build's setter changes the value that the limit restores.
+        let limit = ThreadLimit::set(threads);
         if setting.users == 0 && openblas_get_num_threads() != threads {
             // SAFETY: none of this crate's calls into OpenBLAS is running, and any count is accepted.
             unsafe { openblas_set_num_threads(threads) };
         }
         *setting = Setting { threads, users: setting.users + 1 };
-        Self(())
+        Self { _on_this_thread: limit }
     }
 }
 
