@@ -32,6 +32,11 @@ pub trait Element:
     }
 }
 
+/// [`Scalar::scaled`] for elements: a real factor turns no infinity into NaN.
+pub(crate) fn scaled<T: Element>(value: T, factor: T) -> T {
+    value.into().scaled(factor.into(), T::DTYPE).to()
+}
+
 macro_rules! real_elements {
     ($variant:ident as $wide:ty, $plus:path, $times:path: $($type:ident $dtype:ident),*) => {$(
         impl sealed::Sealed for $type {}

@@ -82,6 +82,8 @@ pub struct Map<'a> {
 
 impl<'a> Map<'a> {
     /// Checks the number of operands, their shapes, and that the operation is defined for their types.
+    ///
+    /// A complex product with a real constant becomes a scaled copy, which turns no infinity into NaN.
     pub fn new(op: Op, dst: ViewMut<'a>, operands: impl IntoIterator<Item = Operand<'a>>) -> Result<Self> {
         let mut operands: SmallVec<[_; 3]> = operands.into_iter().collect();
         if operands.len() != op.arity() {
@@ -94,6 +96,9 @@ impl<'a> Map<'a> {
         for operand in &mut operands {
             *operand = std::mem::replace(operand, Operand::Constant(Scalar::ZERO))
                 .normalise(dst.shape(), compute)?;
+        }
+        if let Some(scaled) = as_scaling(op, compute, &operands) {
+            return Ok(Self { op: Op::Identity, compute, dst, operands: SmallVec::from_iter([scaled]) });
         }
         Ok(Self { op, compute, dst, operands })
     }
@@ -128,6 +133,28 @@ impl<'a> Map<'a> {
     pub fn parts(&mut self) -> (ViewMut<'_>, &[Operand<'a>]) {
         (self.dst.reborrow(), &self.operands)
     }
+}
+
+/// The one scaled operand that equals a complex product with a real constant.
+fn as_scaling<'a>(op: Op, compute: DType, operands: &[Operand<'a>]) -> Option<Operand<'a>> {
+    let (Op::Mul, [other, Operand::Constant(constant)] | [Operand::Constant(constant), other]) =
+        (op, operands)
+    else {
+        return None;
+    };
+    if !compute.is_complex() || constant.to_complex().im != 0.0 {
+        return None;
+    }
+    // Two factors whose product leaves the type's range must be applied one after the other.
+    let factor = other.scalar().scaled(*constant, compute);
+    if factor.is_zero() || !factor.to_complex().is_finite() {
+        return None;
+    }
+    Some(match other {
+        Operand::View(view, _) => Operand::View(view.clone(), factor),
+        Operand::Constant(_) => Operand::Constant(factor),
+        Operand::Destination(_) => Operand::Destination(factor),
+    })
 }
 
 fn compute_type(op: Op, dst: DType, operands: &[Operand<'_>]) -> Result<DType> {

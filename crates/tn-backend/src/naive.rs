@@ -1,5 +1,6 @@
 //! The reference backend: each operation as its definition, one element at a time.
 
+use crate::element::scaled;
 use crate::{
     Backend, Buffer, DType, Download, Element, Gather, Gemm, Info, Map, Op, Operand, Random, Reduce,
     Reduction, Result, Scalar, Scatter, Upload, with_element,
@@ -134,8 +135,8 @@ fn multiply<T: Element>(mut gemm: Gemm<'_>) -> Result<()> {
         let (batch, row, column) = (place / (m * n), place / n, place % n);
         let sum =
             (0..k).fold(T::ZERO, |sum, p| sum.plus(a[row * k + p].times(b[(batch * k + p) * n + column])));
-        let product = if alpha == T::ONE { sum } else { alpha.times(sum) };
-        *slot = if beta == T::ZERO { product } else { product.plus(beta.times(*slot)) };
+        let product = scaled(sum, alpha);
+        *slot = if beta == T::ZERO { product } else { product.plus(scaled(*slot, beta)) };
     }
     Ok(())
 }

@@ -218,6 +218,10 @@ fn complex_div(x: Complex64, y: Complex64) -> Complex64 {
     if y == Complex64::ZERO {
         return x / 0.0;
     }
+    // A real divisor divides each part, so that it turns no infinity into NaN.
+    if y.im == 0.0 {
+        return x / y.re;
+    }
     if y.re.abs() >= y.im.abs() {
         let ratio = y.im / y.re;
         Complex64::new(x.re + x.im * ratio, x.im - x.re * ratio) / (y.re + y.im * ratio)

@@ -3,8 +3,11 @@
 use cblas_sys::CBLAS_LAYOUT::{CblasColMajor, CblasRowMajor};
 use cblas_sys::CBLAS_TRANSPOSE::{CblasNoTrans, CblasTrans};
 use cblas_sys::{cblas_cgemm, cblas_dgemm, cblas_sgemm, cblas_zgemm};
-use tn_backend::{Complex32, DType, Error, Gemm, Layout, Result};
+use tn_backend::{
+    Backend, Complex32, Complex64, DType, Error, Gemm, Layout, Reduce, Reduction, Result, View, ViewMut,
+};
 use tn_dims::{BlasMatrix, Order};
+use tn_simd::Simd;
 
 use crate::threads::Threads;
 
@@ -14,8 +17,45 @@ fn describe(layout: &Layout) -> Option<(Order, i32)> {
     Some((matrix.order, matrix.leading_dimension.try_into().ok()?))
 }
 
-/// A [`tn_simd::Library`]: tn-simd's pool has already split the work, so OpenBLAS gets one thread.
+/// A [`tn_simd::Library`].
+///
+/// BLAS multiplies by a real `alpha` or `beta` as by a complex number, which turns an infinity into
+/// NaN. A complex product in which an infinity may occur therefore goes to tn-simd's own kernel.
 pub(crate) fn multiply(mut gemm: Gemm<'_>) -> Result<()> {
+    if !gemm.dtype().is_complex() {
+        return call_blas(&mut gemm);
+    }
+    let own = Simd::new(1);
+    if gemm.beta().is_zero() {
+        // The product can be redone, so it is enough to look at the result afterwards.
+        call_blas(&mut gemm)?;
+        let is_finite = has_finite(Reduction::Sum, gemm.parts().0.view(), &own)?;
+        return if is_finite { Ok(()) } else { own.gemm(gemm) };
+    }
+    // No element of a product exceeds the larger of its factors' squared norms.
+    let (c, a, b) = gemm.parts();
+    let is_finite = has_finite(Reduction::MagnitudeSquared, a.reborrow(), &own)?
+        && has_finite(Reduction::MagnitudeSquared, b.reborrow(), &own)?
+        && has_finite(Reduction::Sum, c.view(), &own)?;
+    drop(c);
+    if is_finite { call_blas(&mut gemm) } else { own.gemm(gemm) }
+}
+
+/// Whether the reduction of a whole batch of matrices is finite.
+fn has_finite(reduction: Reduction, matrices: View<'_>, backend: &Simd) -> Result<bool> {
+    let mut total = [Complex64::ZERO];
+    let mut single_total = [Complex32::ZERO];
+    // A destination of the same type spares the reduction a cast.
+    let destination = match matrices.dtype() {
+        DType::C64 => ViewMut::from_slice(&mut single_total, Layout::scalar())?,
+        _ => ViewMut::from_slice(&mut total, Layout::scalar())?,
+    };
+    backend.reduce(Reduce::new(reduction, destination, matrices, &[0, 1, 2])?)?;
+    Ok(total[0].is_finite() && single_total[0].is_finite())
+}
+
+/// tn-simd's pool has already split the work, so OpenBLAS gets one thread.
+fn call_blas(gemm: &mut Gemm<'_>) -> Result<()> {
     let (dtype, alpha, beta) = (gemm.dtype(), gemm.alpha(), gemm.beta());
     let (is_plain, extents) = (gemm.conjugated() == [false; 2], gemm.extents().map(i32::try_from));
     let (mut c, a, b) = gemm.parts();

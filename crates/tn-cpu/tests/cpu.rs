@@ -1,11 +1,32 @@
 //! The backend conforms, and its work really reaches the libraries.
 
+use tn_backend::{Backend, Complex64, Gemm, Layout, Result, View, ViewMut};
 use tn_cpu::Cpu;
 
 #[test]
 fn it_passes_the_conformance_kit_and_declines_no_factorisation() {
     let report = tn_backend::conformance::check(&Cpu::new(2));
     assert!(report.passed() && report.section("factorise").unwrap().declined.is_empty(), "{report}");
+}
+
+/// The conformance kit's infinities are in products too small for BLAS.
+#[test]
+fn a_real_factor_adds_no_nan_to_a_large_product() -> Result<()> {
+    const N: usize = 128;
+    let (square, infinity) = (Layout::new(&[N, N])?, Complex64::new(f64::INFINITY, 0.0));
+    let corner = |value: Complex64| [vec![value], vec![Complex64::ZERO; N * N - 1]].concat();
+    // An overflow in the product, and an infinity in the destination.
+    for (factor, old) in [(1e200, Complex64::ZERO), (1.0, infinity)] {
+        for [alpha, beta] in [[1.0, 0.0], [1.0, 1.0], [2.0, 0.5]] {
+            let (a, mut c) = (corner(factor.into()), corner(old));
+            let a = View::from_slice(&a, &square)?;
+            let gemm = Gemm::new(ViewMut::from_slice(&mut c, &square)?, a.clone(), a)?;
+            Cpu::new(2).gemm(gemm.scaled(alpha, beta)?)?;
+            let expected = if factor == 1.0 && beta == 0.0 { alpha.into() } else { infinity };
+            assert!(c == corner(expected), "alpha {alpha} and beta {beta} give {}", c[0]);
+        }
+    }
+    Ok(())
 }
 
 /// This binary defines the libraries' own symbols, notes each call, and passes it on.

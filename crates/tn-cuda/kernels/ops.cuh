@@ -16,6 +16,8 @@ template <class X> INLINE X combine(I64 op, X x, X y) {
 // Smith's division, which squares nothing and so keeps the whole floating range.
 INLINE C128 divide(C128 x, C128 y) {
     if (y.re == 0 && y.im == 0) return C128{x.re / fabs(y.re), x.im / fabs(y.re)};
+    // A real divisor divides each part, so that it turns no infinity into NaN.
+    if (y.im == 0) return C128{x.re / y.re, x.im / y.re};
     if (fabs(y.re) < fabs(y.im)) {
         x = C128{x.im, -x.re};
         y = C128{y.im, -y.re};

@@ -1,6 +1,7 @@
 //! The three required computations: `map`, `reduce` and `gemm`.
 
 use super::array::Array;
+use super::infinities;
 use super::kit::{Kit, Tolerance};
 use crate::{DType, Gemm, Layout, Map, Op, Operand, Reduce, Reduction, Scalar};
 
@@ -48,6 +49,7 @@ pub(super) fn maps(kit: &mut Kit<'_>) {
         any_map(kit, Op::Identity, dtype, &[dtype], LARGE);
         any_map(kit, Op::Add, dtype, &[dtype; 2], LARGE);
     }
+    infinities::maps(kit);
 }
 
 /// Packed, unscaled operands that hold NaN, the infinities or the extreme integers.
@@ -130,6 +132,7 @@ pub(super) fn reductions(kit: &mut Kit<'_>) {
             }
         }
     }
+    infinities::reductions(kit);
     let Some(dtype) = main_type(kit) else { return };
     for axes in [&[0][..], &[1], &[0, 1]] {
         let source = kit.array(dtype, LARGE);
@@ -187,6 +190,7 @@ pub(super) fn products(kit: &mut Kit<'_>) {
             product(kit, dtype, [1, 131, 128, 129], blas_array);
         }
     }
+    infinities::products(kit);
 }
 
 /// A batch of one matrix that BLAS can take: by rows or by columns, with a leading dimension to spare.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::array::{Array, Placed, any_layout};
+use super::infinities;
 use super::interpreter::interpret;
 use super::kit::{Kit, Tolerance};
 use crate::contraction::{Axis, Block, Place, Program, Run, Stage, Step};
@@ -161,6 +162,7 @@ pub(super) fn programs(kit: &mut Kit<'_>) {
             }
         }
     }
+    infinities::programs(kit);
 }
 
 fn check(kit: &mut Kit<'_>, what: &str, program: &Program, mut arrays: Vec<Array>, round: usize) {
@@ -169,8 +171,22 @@ fn check(kit: &mut Kit<'_>, what: &str, program: &Program, mut arrays: Vec<Array
     if factors[1].is_zero() {
         arrays[0] = arrays[0].clone().poisoned();
     }
-    let expected = interpret(program, &arrays, factors);
-    kit.expect(what, &arrays, &expected, Tolerance::Overall, |backend, output, inputs| {
+    check_program(kit, what, program, &arrays, factors, Tolerance::Overall, round);
+}
+
+/// Compares a run with the interpreter's. The output is the first array, and `round` picks the variant.
+pub(super) fn check_program(
+    kit: &mut Kit<'_>,
+    what: &str,
+    program: &Program,
+    arrays: &[Array],
+    factors: [Scalar; 2],
+    tolerance: Tolerance,
+    round: usize,
+) {
+    let dtype = program.dtype();
+    let expected = interpret(program, arrays, factors);
+    kit.expect(what, arrays, &expected, tolerance, |backend, output, inputs| {
         let variant = round % backend.prepare(program, &[])?.variants().max(1);
         let prepared = backend.prepare(program, &vec![variant; program.steps().count()])?;
         // These bytes are NaN in every floating type: nothing may be expected of a fresh arena.

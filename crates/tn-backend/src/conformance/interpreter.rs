@@ -2,6 +2,7 @@
 
 use super::array::Array;
 use crate::contraction::{Axis, Pair, Place, Program, Stage, Step};
+use crate::element::scaled;
 use crate::{Element, Scalar, with_element};
 
 /// Output 0, which is the first array, after a run on the others as inputs.
@@ -85,8 +86,8 @@ impl<T: Element> Machine<T> {
             });
             let (slot, [alpha, beta]) = (&mut self.areas[result].0[at[2] as usize], self.factors);
             *slot = match result {
-                0 if beta == T::ZERO => alpha.times(sum),
-                0 => alpha.times(sum).plus(beta.times(*slot)),
+                0 if beta == T::ZERO => scaled(sum, alpha),
+                0 => scaled(sum, alpha).plus(scaled(*slot, beta)),
                 _ => sum,
             };
         }

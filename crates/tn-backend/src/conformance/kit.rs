@@ -15,6 +15,8 @@ const ROUNDINGS: f64 = 64.0;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tolerance {
     Exact,
+    /// Equal, and not NaN even if the oracle's is.
+    ExactWithoutNan,
     /// The element itself, or 1 if that is more.
     EachElement,
     /// The largest element, for sums whose terms may cancel.
@@ -145,6 +147,11 @@ fn run(backend: &dyn Backend, arrays: &[Array], work: impl Work) -> Result<Vec<A
 }
 
 pub(super) fn agree(found: &Array, expected: &Array, tolerance: Tolerance) -> Verdict {
+    if tolerance == Tolerance::ExactWithoutNan {
+        let nan = found.layout.offsets().position(|offset| found.get(offset).to_complex().is_nan());
+        nan.map_or(Ok(()), |place| Err(Fault::Wrong(format!("element {place} has gained a NaN"))))?;
+        return agree(found, expected, Tolerance::Exact);
+    }
     if found.bytes == expected.bytes {
         return Ok(());
     }

@@ -14,6 +14,7 @@ mod array;
 mod contraction;
 mod factorisations;
 mod indexing;
+mod infinities;
 mod interpreter;
 mod kit;
 mod matrix;

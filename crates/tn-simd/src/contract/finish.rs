@@ -2,7 +2,7 @@
 
 use num_complex::Complex64;
 
-use super::Number;
+use super::Problem;
 use crate::isa::{LINE, Register};
 
 /// What to do with a vector of sums.
@@ -89,15 +89,20 @@ impl Scale {
 
 #[derive(Clone, Debug)]
 pub(super) struct Finish {
+    /// Whether `b` is the constant 1. The sum `a * im(b)` is then dropped, since an infinity in `a`
+    /// would have made it NaN.
+    pub b_is_one: bool,
     signs: [Pattern; 2],
     alpha: Factor,
     beta: Option<Factor>,
 }
 
 impl Finish {
-    pub(super) fn new(number: Number, conj: [bool; 2], scale: Scale) -> Self {
-        let [a, b] = conj.map(|conj| if conj { -1.0 } else { 1.0 });
+    pub(super) fn new(problem: &Problem, scale: Scale) -> Self {
+        let number = problem.number;
+        let [a, b] = problem.conj.map(|conj| if conj { -1.0 } else { 1.0 });
         Self {
+            b_is_one: !problem.has_b,
             signs: [[1.0, a], [-a * b, b]].map(|pair| Pattern::new(pair, number.double)),
             alpha: Factor::new(scale.alpha, number.double),
             beta: scale.reads().then(|| Factor::new(scale.beta, number.double)),

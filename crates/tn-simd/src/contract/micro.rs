@@ -207,6 +207,10 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
                 }
                 let mut values = sums[0];
                 if X {
+                    if call.finish.b_is_one {
+                        rarely();
+                        sums[1] = [[R::zero(); M]; N];
+                    }
                     let signs = call.finish.signs::<R>();
                     for j in 0..N {
                         for i in 0..M {

@@ -101,7 +101,7 @@ impl Tiled {
         Self {
             kind: strategy.view.lanes.kind,
             swapped,
-            finish: Finish::new(problem.number, problem.conj, Scale::SET),
+            finish: Finish::new(&problem, Scale::SET),
             buffer_bits: [A, B].map(bits_of),
             buffers: [0, sizes[A], sizes[A] + sizes[B]],
             thread_bytes: sizes.iter().sum(),
@@ -234,7 +234,7 @@ impl Tiled {
         let finish = if *scale == Scale::SET {
             &self.finish
         } else {
-            scaled = Finish::new(self.problem.number, self.problem.conj, *scale);
+            scaled = Finish::new(&self.problem, *scale);
             &scaled
         };
         let buffers = self.buffers.map(|offset| buffers.wrapping_add(offset));

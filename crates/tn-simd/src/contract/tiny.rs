@@ -15,6 +15,7 @@ pub(super) struct Tiny {
     results: Vec<[isize; 3]>,
     sums: Vec<[isize; 2]>,
     conj: [bool; 2],
+    has_b: bool,
 }
 
 impl Tiny {
@@ -30,7 +31,7 @@ impl Tiny {
         let sums = offsets(
             summed.map(|axis| Axis { extent: axis.extent, strides: [axis.strides[0], axis.strides[1]] }),
         );
-        Self { code, results: offsets(kept), sums, conj: problem.conj }
+        Self { code, results: offsets(kept), sums, conj: problem.conj, has_b: problem.has_b }
     }
 
     /// # Safety
@@ -62,6 +63,10 @@ where
             let (x, y) = (read(a, result[0] + term[0]), read(b, result[1] + term[1]));
             by_real = by_real + x.scale(y.re);
             by_imaginary = by_imaginary + x.scale(y.im);
+        }
+        if !tiny.has_b {
+            // `b` is the constant 1, whose imaginary part would turn an infinity into NaN.
+            by_imaginary = Complex::new(F::zero(), F::zero());
         }
         let mut sum = by_real;
         if X {

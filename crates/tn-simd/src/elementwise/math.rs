@@ -127,7 +127,9 @@ macro_rules! functions {
                 let (c, d) = (if turns { y.im } else { y.re }, if turns { -y.re } else { y.im });
                 let ratio = if d == 0.0 { 0.0 } else { d / c };
                 let divisor = if c == 0.0 { d.abs() } else { c + d * ratio };
-                Complex::new((a + b * ratio) / divisor, (b - a * ratio) / divisor)
+                // A real divisor divides each part, so that it turns no infinity into NaN.
+                let (re, im) = if y.im == 0.0 { (a, b) } else { (a + b * ratio, b - a * ratio) };
+                Complex::new(re / divisor, im / divisor)
             }
         }
     };
