@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::host_memory::Block;
-use crate::view::{Place, check_disjoint};
+use crate::view::{Location, check_disjoint};
 use crate::{DType, Element, Error, Layout, Result, View, ViewMut};
 
 /// A source of memory in place of a backend's own [`alloc`](crate::Backend::alloc).
@@ -27,7 +27,7 @@ pub struct Buffer {
 
 // SAFETY: the buffer has sole use of the host bytes, writes need `&mut self`, and the owner is `Send + Sync`.
 unsafe impl Send for Buffer {}
-// SAFETY: as above.
+// SAFETY: a shared buffer gives only views that read, and the owner is `Sync`.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
@@ -72,9 +72,9 @@ impl Buffer {
 
     /// Reads the buffer as elements of `dtype`. The layout, owned or borrowed, counts from its first byte.
     pub fn view<'a>(&'a self, dtype: DType, layout: impl Into<Cow<'a, Layout>>) -> Result<View<'a>> {
-        let place =
-            self.host.map_or(Place::Opaque(&self.owner), |base| Place::Host { base, owns_gaps: true });
-        View::checked(place, self.bytes, dtype, layout.into())
+        let location =
+            self.host.map_or(Location::Opaque(&self.owner), |base| Location::Host { base, owns_gaps: true });
+        View::checked(location, self.bytes, dtype, layout.into())
     }
 
     /// Reads and writes the buffer as elements of `dtype`.

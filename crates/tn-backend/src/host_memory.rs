@@ -14,7 +14,7 @@ pub(crate) struct Block {
 
 // SAFETY: a block only owns its bytes; `Buffer` governs access to them.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared block gives out only its address, and never touches the bytes itself.
 unsafe impl Sync for Block {}
 
 impl Block {
@@ -55,13 +55,16 @@ mod pages {
     use std::ptr::NonNull;
     use std::sync::Mutex;
 
-    /// From here a mapping is cheaper than the memset that the system allocator's memory would need.
+    /// A block of this many bytes is mapped, which is cheaper than zeroing the system allocator's memory.
     pub(super) const LEAST: usize = 128 << 10;
+    /// A block of this many bytes is aligned to a huge page, and asks for such pages.
     const HUGE_PAGE: usize = 2 << 20;
     /// A multiple of every base page size that Linux uses.
     const PAGE: usize = 64 << 10;
-    /// Trades page faults on the next allocations against memory that idles in the process.
+    /// Freed blocks are kept up to this many bytes in all. More would save page faults on later allocations,
+    /// but leave more memory idle in the process.
     const SPARE_BYTES: usize = 512 << 20;
+    /// At most this many freed blocks are kept, since every allocation searches their list.
     const SPARE_COUNT: usize = 16;
 
     struct Mapping(NonNull<u8>, usize);

@@ -233,7 +233,7 @@ fn complex_div(x: Complex64, y: Complex64) -> Complex64 {
 
 /// Kahan's form, which neither overflows for a large real part nor cancels near the poles.
 fn complex_tanh(x: Complex64) -> Complex64 {
-    /// Past this real part, the result's rounds to 1.
+    /// Past this real part of the argument, the real part of the result rounds to 1.
     const SATURATED: f64 = 22.0;
     if x.re.abs() > SATURATED {
         return Complex64::new(x.re.signum(), 2.0 * (2.0 * x.im).sin() * (-2.0 * x.re.abs()).exp());

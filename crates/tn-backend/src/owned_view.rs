@@ -44,7 +44,8 @@ impl OwnedView {
 
     /// Borrows the elements.
     pub fn view(&self) -> View<'_> {
-        // SAFETY: the parts are those of a checked view, and the caller of `new` vouched for the owner.
+        // SAFETY: the parts are those of a checked view. `self` holds the owner, and `new` requires the
+        // memory to stay allocated and unwritten while that lives and this view exists.
         unsafe { View::from_host_parts(self.base, self.owns_gaps, self.dtype, &self.layout) }
     }
 

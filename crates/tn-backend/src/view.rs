@@ -11,7 +11,7 @@ use crate::{DType, Element, Error, Layout, Result, Scalar, with_element};
 
 /// The memory from whose start a view's layout counts.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Location<'a> {
     /// `owns_gaps` says that the borrow covers the whole span, and not just the elements.
     Host {
         base: NonNull<u8>,
@@ -25,14 +25,14 @@ pub(crate) enum Place<'a> {
 /// Every element is in bounds and aligned, and nothing writes to it while the view lives.
 #[derive(Clone, Debug)]
 pub struct View<'a> {
-    pub(crate) place: Place<'a>,
+    pub(crate) location: Location<'a>,
     dtype: DType,
     layout: Cow<'a, Layout>,
 }
 
 // SAFETY: a view is a shared borrow of plain numbers, or of storage that is `Sync`.
 unsafe impl Send for View<'_> {}
-// SAFETY: as above.
+// SAFETY: a shared view only reads those numbers, and only hands out that storage.
 unsafe impl Sync for View<'_> {}
 
 pub(crate) fn check_disjoint(first: &View<'_>, second: &View<'_>) -> Result<()> {
@@ -46,24 +46,24 @@ pub(crate) fn check_disjoint(first: &View<'_>, second: &View<'_>) -> Result<()> 
 
 impl<'a> View<'a> {
     pub(crate) fn checked(
-        place: Place<'a>,
+        location: Location<'a>,
         bytes: usize,
         dtype: DType,
         layout: Cow<'a, Layout>,
     ) -> Result<Self> {
         layout.check_bounds(bytes / dtype.size())?;
-        match place {
-            Place::Host { base, .. } if !base.addr().get().is_multiple_of(dtype.real().size()) => {
+        match location {
+            Location::Host { base, .. } if !base.addr().get().is_multiple_of(dtype.real().size()) => {
                 Err(Error::Misaligned { dtype })
             }
-            _ => Ok(Self { place, dtype, layout }),
+            _ => Ok(Self { location, dtype, layout }),
         }
     }
 
     /// Borrows a slice.
     pub fn from_slice<T: Element>(values: &'a [T], layout: impl Into<Cow<'a, Layout>>) -> Result<Self> {
-        let place = Place::Host { base: NonNull::from(values).cast(), owns_gaps: true };
-        Self::checked(place, size_of_val(values), T::DTYPE, layout.into())
+        let location = Location::Host { base: NonNull::from(values).cast(), owns_gaps: true };
+        Self::checked(location, size_of_val(values), T::DTYPE, layout.into())
     }
 
     /// Borrows foreign host memory. `first` points at the element whose indices are all 0, and
@@ -89,7 +89,7 @@ impl<'a> View<'a> {
             false => NonNull::new(first.cast_mut().wrapping_sub(layout.offset() * dtype.size()))
                 .ok_or_else(|| Error::invalid("view", "the pointer is null"))?,
         };
-        Self::checked(Place::Host { base, owns_gaps: layout.is_dense() }, bytes, dtype, layout.into())
+        Self::checked(Location::Host { base, owns_gaps: layout.is_dense() }, bytes, dtype, layout.into())
     }
 
     /// The element type.
@@ -115,12 +115,12 @@ impl<'a> View<'a> {
 
     /// Whether the borrow covers the whole span. If not, what lies between the elements may be another's.
     pub(crate) fn owns_gaps(&self) -> bool {
-        !matches!(self.place, Place::Host { owns_gaps: false, .. })
+        !matches!(self.location, Location::Host { owns_gaps: false, .. })
     }
 
     /// The same view, without a copy of its layout.
     pub fn reborrow(&self) -> View<'_> {
-        View { place: self.place, dtype: self.dtype, layout: Cow::Borrowed(&self.layout) }
+        View { location: self.location, dtype: self.dtype, layout: Cow::Borrowed(&self.layout) }
     }
 
     /// Another layout over some of this view's elements: its transpose, slice, diagonal and so on.
@@ -133,7 +133,7 @@ impl<'a> View<'a> {
         if !is_within {
             return Err(Error::invalid("view", "the new layout reaches elements outside the view"));
         }
-        Ok(Self { place: self.place, dtype: self.dtype, layout })
+        Ok(Self { location: self.location, dtype: self.dtype, layout })
     }
 
     /// [`with_layout`](Self::with_layout) for a layout that tn-dims derived from this view's own.
@@ -153,23 +153,23 @@ impl<'a> View<'a> {
 
     /// Whether the elements are in host memory.
     pub fn is_host(&self) -> bool {
-        matches!(self.place, Place::Host { .. })
+        matches!(self.location, Location::Host { .. })
     }
 
     /// What was given to [`Buffer::opaque`](crate::Buffer::opaque). Queued work holds the `Arc` to keep it alive.
     pub fn storage<S: Any + Send + Sync>(&self) -> Result<Arc<S>> {
-        let storage = match self.place {
-            Place::Opaque(storage) => Arc::clone(storage).downcast().ok(),
-            Place::Host { .. } => None,
+        let storage = match self.location {
+            Location::Opaque(storage) => Arc::clone(storage).downcast().ok(),
+            Location::Host { .. } => None,
         };
         storage.ok_or(Error::WrongMemory { expected: "this device's" })
     }
 
     /// The address from which a host view's layout counts, and whether the view borrows its gaps too.
     pub(crate) fn host_parts(&self) -> Result<(NonNull<u8>, bool)> {
-        match self.place {
-            Place::Host { base, owns_gaps } => Ok((base, owns_gaps)),
-            Place::Opaque(_) => Err(Error::WrongMemory { expected: "host" }),
+        match self.location {
+            Location::Host { base, owns_gaps } => Ok((base, owns_gaps)),
+            Location::Opaque(_) => Err(Error::WrongMemory { expected: "host" }),
         }
     }
 
@@ -181,7 +181,7 @@ impl<'a> View<'a> {
         dtype: DType,
         layout: &'a Layout,
     ) -> Self {
-        Self { place: Place::Host { base, owns_gaps }, dtype, layout: Cow::Borrowed(layout) }
+        Self { location: Location::Host { base, owns_gaps }, dtype, layout: Cow::Borrowed(layout) }
     }
 
     pub(crate) fn host_base(&self) -> Result<*mut u8> {
@@ -233,6 +233,7 @@ impl<'a> View<'a> {
 /// # Safety
 /// The element at `offset` from `base` must be readable.
 pub(crate) unsafe fn load(base: *const u8, dtype: DType, offset: usize) -> Scalar {
-    // SAFETY: the caller's promise.
+    // SAFETY: `View::scalars` and `ViewMut::update_at` pass the offset of an element that they borrow, and
+    // `View::checked` found the base aligned for the type.
     with_element!(dtype, T => unsafe { base.cast::<T>().add(offset).read() }.into())
 }

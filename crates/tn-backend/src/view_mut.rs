@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::view::{Place, load};
+use crate::view::{Location, load};
 use crate::{DType, Element, Layout, Result, Scalar, View, with_element};
 
 /// A [`View`] that may write. It reaches each element once, and no other view reaches any of them.
@@ -22,8 +22,8 @@ impl<'a> ViewMut<'a> {
     /// Borrows a slice.
     pub fn from_slice<T: Element>(values: &'a mut [T], layout: impl Into<Cow<'a, Layout>>) -> Result<Self> {
         let bytes = size_of_val(values);
-        let place = Place::Host { base: NonNull::from(values).cast(), owns_gaps: true };
-        Self::exclusive(View::checked(place, bytes, T::DTYPE, layout.into())?)
+        let location = Location::Host { base: NonNull::from(values).cast(), owns_gaps: true };
+        Self::exclusive(View::checked(location, bytes, T::DTYPE, layout.into())?)
     }
 
     /// Borrows foreign host memory, as [`View::from_raw_parts`] does.
@@ -37,7 +37,8 @@ impl<'a> ViewMut<'a> {
         shape: &[usize],
         strides: &[isize],
     ) -> Result<Self> {
-        // SAFETY: the caller promises more than a shared view needs.
+        // SAFETY: this function requires initialised elements that nothing else touches, so nothing writes
+        // them either.
         Self::exclusive(unsafe { View::from_raw_parts(first, dtype, shape, strides) }?)
     }
 
@@ -126,7 +127,7 @@ impl<'a> ViewMut<'a> {
         for offset in offsets {
             // SAFETY: the element is borrowed exclusively by this view.
             let value = new(unsafe { load(base, dtype, offset) });
-            // SAFETY: as above.
+            // SAFETY: this view borrows the element exclusively, and `View::checked` found it aligned.
             with_element!(dtype, T => unsafe { base.cast::<T>().add(offset).write(value.to()) });
         }
         Ok(())

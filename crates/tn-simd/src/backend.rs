@@ -9,11 +9,22 @@ use tn_backend::{
 use crate::engine::Engine;
 use crate::{Library, elementwise, indexed, integer_gemm};
 
-/// Fitted to the profiles of whole networks on two Zen 4 cores. The byte rate is above that of
-/// memory, since fused steps keep most intermediates in cache; it stops growing with the threads
-/// where they fill the memory bus.
+// The three rates were fitted to the profiles of whole networks on two Zen 4 cores.
+
+/// The real `f64` operations that one thread does in a second of a large product.
+const FLOPS_PER_THREAD: f64 = 5e10;
+/// The bytes that one thread reads and writes in a second. This is above the rate of memory, since fused
+/// steps keep most intermediates in cache.
+const BYTES_PER_THREAD: f64 = 2.5e10;
+/// The time of the smallest step.
+const SECONDS_PER_STEP: f64 = 1e-7;
+/// This many threads are assumed to fill the memory bus, so that more of them move no more bytes.
+const THREADS_TO_FILL_BUS: usize = 8;
+
 fn rates(threads: usize) -> Rates {
-    Rates::new(5e10 * threads as f64, 2.5e10 * threads.min(8) as f64, 1e-7)
+    let flops_per_second = FLOPS_PER_THREAD * threads as f64;
+    let bytes_per_second = BYTES_PER_THREAD * threads.min(THREADS_TO_FILL_BUS) as f64;
+    Rates::new(flops_per_second, bytes_per_second, SECONDS_PER_STEP)
 }
 
 /// The embedded host backend.

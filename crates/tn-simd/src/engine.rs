@@ -5,14 +5,14 @@ use std::sync::Arc;
 use tn_backend::contraction::{Axis, Hints, Pair, Prepared, Program};
 use tn_backend::{Buffer, DType, Error, Gemm, Result};
 
-use crate::contract::{Contraction, Number, Problem, Scale, Then};
+use crate::contract::{Contraction, NextStep, Number, Problem, Scale};
 use crate::isa::Isa;
 use crate::library::{Library, LibraryProduct};
 use crate::pool::Pool;
 use crate::program::Compiled;
-use crate::tiling;
+use crate::tiling::ByteAxis;
 
-/// The second-level cache that fusion aims at: that of a current server core.
+/// Fused steps keep their blocks within this many bytes, the second-level cache of a current server core.
 pub(crate) const CACHE_BYTES: usize = 1 << 20;
 
 /// The threads and the instruction set of one backend.
@@ -36,7 +36,7 @@ pub(crate) struct Setting {
 
 /// One pair, ready to run.
 #[derive(Debug)]
-pub(crate) enum Kernel {
+pub(crate) enum PreparedPair {
     Own(Contraction),
     Library(Box<LibraryProduct>),
 }
@@ -57,14 +57,14 @@ impl Engine {
         Ok(Box::new(Compiled::new(self, program, variants)?))
     }
 
-    pub(crate) fn kernel(&self, pair: &Pair, setting: Setting) -> Result<Kernel> {
+    pub(crate) fn kernel(&self, pair: &Pair, setting: Setting) -> Result<PreparedPair> {
         let Setting { whole_bytes, cold, threads, variant } = setting;
         let library = self.library.as_ref().filter(|_| variant == 0);
         if let Some(product) = library.and_then(|library| LibraryProduct::new(library, pair)) {
-            return Ok(Kernel::Library(Box::new(product)));
+            return Ok(PreparedPair::Library(Box::new(product)));
         }
         let number = number(pair.dtype())?;
-        let in_bytes = |axis: &Axis| tiling::Axis {
+        let in_bytes = |axis: &Axis| ByteAxis {
             extent: axis.extent,
             strides: axis.strides.map(|stride| stride.wrapping_mul(number.bytes() as isize)),
         };
@@ -73,7 +73,7 @@ impl Engine {
         problem.whole_bytes = whole_bytes.unwrap_or(problem.whole_bytes);
         problem.cold = cold;
         problem.variant = variant.saturating_sub(usize::from(self.library.is_some()));
-        Ok(Kernel::Own(Contraction::new(problem, self.isa, threads)))
+        Ok(PreparedPair::Own(Contraction::new(problem, self.isa, threads)))
     }
 
     /// A product of a floating type.
@@ -109,17 +109,17 @@ impl Engine {
     }
 }
 
-impl Kernel {
+impl PreparedPair {
     pub(crate) fn workspace(&self, threads: usize) -> usize {
         match self {
-            Kernel::Own(contraction) => contraction.workspace(threads),
-            Kernel::Library(_) => 0,
+            PreparedPair::Own(contraction) => contraction.workspace(threads),
+            PreparedPair::Library(_) => 0,
         }
     }
 
     /// The contraction, if it can prefetch and be prefetched for.
     pub(crate) fn prefetching(&self) -> Option<&Contraction> {
-        if let Kernel::Own(contraction) = self {
+        if let PreparedPair::Own(contraction) = self {
             Some(contraction).filter(|own| own.prefetches())
         } else {
             None
@@ -129,15 +129,15 @@ impl Kernel {
     /// The parts into which a run on a pool of `threads` is split.
     pub(crate) fn tasks(&self, threads: usize) -> usize {
         match self {
-            Kernel::Own(contraction) => contraction.tasks(threads),
-            Kernel::Library(product) => product.tasks(threads),
+            PreparedPair::Own(contraction) => contraction.tasks(threads),
+            PreparedPair::Library(product) => product.tasks(threads),
         }
     }
 
     pub(crate) fn name(&self) -> String {
         match self {
-            Kernel::Own(contraction) => contraction.name(),
-            Kernel::Library(_) => "blas".into(),
+            PreparedPair::Own(contraction) => contraction.name(),
+            PreparedPair::Library(_) => "blas".into(),
         }
     }
 
@@ -150,13 +150,16 @@ impl Kernel {
         operands: [*mut u8; 3],
         workspace: *mut u8,
         scale: &Scale,
-        then: Option<Then<'_>>,
+        next_step: Option<NextStep<'_>>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `Engine::kernel` made either variant from one pair's axes. This function requires operands
+        // that are valid along those, and a result that nothing else touches.
         unsafe {
             match self {
-                Kernel::Own(contraction) => contraction.run(pool, operands, workspace, scale, then),
-                Kernel::Library(product) => product.run(pool, operands, scale)?,
+                PreparedPair::Own(contraction) => {
+                    contraction.run(pool, operands, workspace, scale, next_step)
+                }
+                PreparedPair::Library(product) => product.run(pool, operands, scale)?,
             }
         }
         Ok(())

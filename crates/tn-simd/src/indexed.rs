@@ -67,7 +67,8 @@ pub(crate) fn gather(mut gather: Gather<'_>, pool: &Pool) -> Result<()> {
 /// The walk's elements of `SIZE` bytes must be valid, and nothing else may touch these rows at `to`.
 unsafe fn copy_rows<const SIZE: usize>(walk: &Walk<'_>, rows: Range<usize>, from: Address, to: Address) {
     let (from, to) = (from.0.cast::<[u8; SIZE]>(), to.0.cast::<[u8; SIZE]>());
-    // SAFETY: the caller's promise.
+    // SAFETY: `Gather::new` checked every index, so the walk gives only elements of the two views. `gather`
+    // gives each row to one task.
     walk.for_each(rows, |listed, plain| unsafe { *to.offset(plain) = *from.offset(listed) });
 }
 

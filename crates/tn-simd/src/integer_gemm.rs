@@ -6,14 +6,15 @@ use std::ops::Range;
 use tn_backend::{Element, Gemm, Result};
 
 use crate::elementwise::in_parallel;
-use crate::isa::{ForRegister, Isa, Kernel, Register};
+use crate::isa::{ForRegister, Isa, Register, VectorKernel};
 use crate::pool::Pool;
 use crate::tiling::Address;
 
-/// The rows and columns of results that one task takes at a time: reuse of a packed panel against
-/// the number of tasks.
+/// A task takes this many rows and columns of the result at a time. A larger block reuses each packed panel
+/// more often, but leaves fewer tasks.
 const BLOCK: [usize; 2] = [256, 256];
-/// The summed indices in a packed panel, which stays in the first-level cache.
+/// A packed panel covers this many summed indices. A deeper one means fewer passes over the result, but may
+/// outgrow the first-level cache.
 const DEPTH: usize = 256;
 /// The rows of a panel's results that stay in registers.
 const ROWS: usize = 4;
@@ -94,12 +95,13 @@ impl<T: Element> ForRegister for Blocks<T> {
     type Output = for<'a> unsafe fn(&mut (&'a Product<T>, Range<usize>));
 
     fn call<R: Register>(self) -> Self::Output {
-        // SAFETY: the promise of whoever calls the pointer.
+        // SAFETY: `Isa` chose the register. The pointer's type is `unsafe`, and its one caller, `multiply`,
+        // passes checked views.
         |arguments| unsafe { R::enter::<Self>(arguments) }
     }
 }
 
-impl<T: Element> Kernel for Blocks<T> {
+impl<T: Element> VectorKernel for Blocks<T> {
     type Arguments<'a> = (&'a Product<T>, Range<usize>);
 
     /// The operands must be valid, and nothing else may touch these blocks of the result.
@@ -111,7 +113,8 @@ impl<T: Element> Kernel for Blocks<T> {
             let (batch, top, left) =
                 (block / (down * across), block / across % down * BLOCK[0], block % across * BLOCK[1]);
             let (rows, columns) = (top..m.min(top + BLOCK[0]), left..n.min(left + BLOCK[1]));
-            // SAFETY: the caller's promise.
+            // SAFETY: the rows and columns are clipped to the extents that `Gemm::new` checked, and
+            // `multiply` gives each block to one task.
             unsafe {
                 if m < LEAST[0] && product.operands[1].strides[2] != 1 || n < LEAST[1] {
                     product.by_dots(batch, rows, columns);
@@ -129,14 +132,14 @@ impl<T: Element> Product<T> {
     }
 
     /// # Safety
-    /// As for [`Blocks::run`].
+    /// As for [`Blocks::run`], and the batch, rows and columns are those of one of its blocks.
     #[inline(always)]
     unsafe fn by_dots(&self, batch: usize, rows: Range<usize>, columns: Range<usize>) {
         let [a, b, c] = self.operands;
         for row in rows {
             for column in columns.clone() {
                 let mut sum = T::ZERO;
-                // SAFETY: the caller's promise.
+                // SAFETY: every index is below its extent, which `Gemm::new` checked against the three views.
                 unsafe {
                     for p in 0..self.extents[3] {
                         sum = sum.plus((*a.at::<T>(batch, row, p)).times(*b.at(batch, p, column)));
@@ -149,7 +152,7 @@ impl<T: Element> Product<T> {
     }
 
     /// # Safety
-    /// As for [`Blocks::run`].
+    /// As for [`Self::by_dots`].
     #[inline(always)]
     unsafe fn by_panels(
         &self,
@@ -165,7 +168,8 @@ impl<T: Element> Product<T> {
             panel.resize(DEPTH.min(k - start), [T::ZERO; WIDTH]);
             for left in columns.clone().step_by(WIDTH) {
                 let width = WIDTH.min(columns.end - left);
-                // SAFETY: the caller's promise; rows past the last repeat it, and are not stored.
+                // SAFETY: every index is below its extent, which `Gemm::new` checked against the three views.
+                // Rows past the last repeat it, and are not stored.
                 unsafe {
                     for (p, line) in panel.iter_mut().enumerate() {
                         for (column, value) in line[..width].iter_mut().enumerate() {
@@ -200,7 +204,7 @@ unsafe fn panel_product<T: Element>(
     let mut sums = [[T::ZERO; WIDTH]; ROWS];
     for (p, line) in panel.iter().enumerate() {
         for (sums, row) in sums.iter_mut().zip(rows) {
-            // SAFETY: the caller's promise.
+            // SAFETY: `by_panels` made the panel no longer than what is left of each row of `a`.
             let factor = unsafe { *row.offset(p as isize * stride) };
             for (sum, &value) in sums.iter_mut().zip(line) {
                 *sum = sum.plus(factor.times(value));

@@ -9,7 +9,8 @@ use crate::contract::Scale;
 use crate::pool::Pool;
 use crate::tiling::Address;
 
-/// The least extent from which a library's packing of both operands pays.
+/// A product goes to the library only if all three extents reach this. In a smaller one, the library spends
+/// too much of its time packing both operands.
 const LEAST_EXTENT: usize = 128;
 
 /// Computes one product on the calling thread.

@@ -1,35 +1,53 @@
 //! The extents of a contraction's tile: what one thread holds in its cache at a time.
 
-use super::micro::{Kind, MOST_ROWS};
+use super::micro::{Kind, MOST_ROWS, REGISTERS_PER_ROW};
 use super::orientation::{CACHED_BYTES, Orientation, Role};
 use super::{A, B, C};
 use crate::isa::{LINE, Shape};
 use crate::tiling::{Growth, PerAxis, fastest_first};
 
-/// Bytes of terms per tile: fewer passes over the result against the cache that `a` and `b` take.
+/// A tile of a large product sums over this many bytes of terms. More terms mean fewer passes over the
+/// result, but the tiles of `a` and `b` then take more cache.
 const SUM_BYTES: usize = 2560;
-/// Terms per tile where few columns share each vector, so that the rows can be long in memory; and
-/// where `b` is read by vectors too, so that a block of both stays in the first-level cache.
+/// A tile sums over only this many terms where few columns share each vector, so that its rows can be long in
+/// memory. The same holds where `b` is read by vectors too, so that a block of both operands stays in the
+/// first-level cache.
 const FEW_SUMS: usize = 64;
 /// From this many columns on, a step is bound by arithmetic.
 const MANY_COLUMNS: usize = 16;
-/// The tile of `b`, which stays in the second-level cache while those of `a` pass by.
+/// The largest tile that stays in the second-level cache while those of the other operand pass by. A larger
+/// one is reused more often, but leaves less room for them.
 const STAYING_BYTES: usize = 512 << 10;
-/// A tile that passes by, and whose successor is prefetched beside it.
+/// The largest tile that is used once. It must fit the cache twice, since the next is prefetched beside it.
 const PASSING_BYTES: usize = 96 << 10;
 /// Rows of up to this many vectors do not use a tile of `b` for long enough to hide its fetching.
 const FEW_VECTORS: usize = 24;
-/// A far operand's runs are at least the first long, whatever it costs; the second is plenty.
+/// A tile takes contiguous runs of at least this many bytes from an operand that is not in cache, whatever
+/// that costs, because processors fetch lines in pairs.
 const LEAST_RUN: usize = 2 * LINE;
+/// A tile stops growing once its runs have this many bytes. Longer ones are fetched no faster.
 const AMPLE_RUN: usize = 16 << 10;
-/// Entries in any one table.
+/// No offset table has more entries than this. Longer tables allow larger tiles, but crowd the operands out
+/// of the first-level cache.
 const MOST_ENTRIES: usize = 1024;
-/// Multiply-adds by whole vectors, plus vectors moved, that each thread must get for sharing to pay.
+/// A step gets one thread for each this many vector operations, counting multiply-adds and moves. A lower
+/// number shares smaller steps, where handing out the work can cost more than it saves.
 const THREAD_WORK: usize = 6000;
-/// Tiles per thread from which an uneven count no longer matters.
+/// With this many tiles for each thread, their number need not be a multiple of the threads. A higher number
+/// balances the threads better, but makes tiles smaller.
 const EVEN_TILES: usize = 6;
-/// The largest result of which each thread may keep a copy, so that they can share one long sum.
+/// Threads may share one long sum if the result is at most this large. Each then fills a copy of the result,
+/// and one thread adds up the copies.
 const PRIVATE_RESULT_BYTES: usize = 256 << 10;
+/// A sum is shared only if each thread gets this many terms for each row or column of the result.
+/// Shorter sums would not repay adding up the copies.
+const SHARED_SUM_RATIO: usize = 8;
+/// Lanes are cut between whole register blocks only if each thread still gets this many blocks.
+const LONG_LANE_BLOCKS: usize = 4;
+/// A cut along the lanes keeps to whole vectors unless the least such tile has more vectors than this.
+const MOST_GRANULE_VECTORS: usize = 16;
+/// An operand that is this many times smaller than the largest may waste parts of its cache lines.
+const MINOR_OPERAND_RATIO: usize = 4;
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocking {
@@ -60,7 +78,7 @@ impl Blocking {
         let threads =
             ((view.product(&whole, |_| true) / width).saturating_add(moved) / THREAD_WORK).clamp(1, threads);
         let [groups, rows, columns, sums] = Role::ALL.map(|role| view.in_role(&whole, role));
-        let long = sums >= groups && sums / 8 >= threads * rows.max(columns);
+        let long = sums >= groups && sums / SHARED_SUM_RATIO >= threads * rows.max(columns);
         let splits_sums = threads > 1 && sizes[C] <= PRIVATE_RESULT_BYTES && long;
         let orders = [A, B, C].map(|x| fastest_first(&view.axes, x));
         let tile = Blocker { view, whole, width, threads, splits_sums, orders, sizes }.tile(shape);
@@ -106,9 +124,10 @@ impl Blocker<'_> {
         let granule =
             |vectors: usize| (vectors * width) >> run.trailing_zeros().min((vectors * width).ilog2());
         let long = self.view.lanes.kind == Kind::Broadcast
-            && whole[last] * run >= 4 * self.threads * MOST_ROWS * width;
-        let granules = [granule(if long { shape.count / 8 } else { 1 }), granule(1)];
-        growth.granules[last] = granules.into_iter().find(|granule| run * granule <= 16 * width).unwrap_or(1);
+            && whole[last] * run >= LONG_LANE_BLOCKS * self.threads * MOST_ROWS * width;
+        let granules = [granule(if long { shape.count / REGISTERS_PER_ROW } else { 1 }), granule(1)];
+        growth.granules[last] =
+            granules.into_iter().find(|granule| run * granule <= MOST_GRANULE_VECTORS * width).unwrap_or(1);
         while growth.extents[last] < whole[last].min(growth.granules[last].max(width.div_ceil(run))) {
             growth.double(last, whole[last]);
         }
@@ -119,7 +138,8 @@ impl Blocker<'_> {
     fn cover_lines(&self, growth: &mut Growth) {
         let (view, largest) = (self.view, self.sizes.into_iter().max().unwrap_or(0));
         let matters = |&x: &usize| {
-            self.sizes[x] > CACHED_BYTES || (view.far[x] || view.scattered[x]) && self.sizes[x] >= largest / 4
+            self.sizes[x] > CACHED_BYTES
+                || (view.far[x] || view.scattered[x]) && self.sizes[x] >= largest / MINOR_OPERAND_RATIO
         };
         for x in [A, B, C].into_iter().filter(matters) {
             let is_contiguous = |&&at: &&usize| {
@@ -136,7 +156,7 @@ impl Blocker<'_> {
     fn most_sums(&self) -> usize {
         let [_, rows, columns, _] = Role::ALL.map(|role| self.view.in_role(&self.whole, role));
         match self.view.lanes.kind {
-            Kind::Broadcast if columns >= MANY_COLUMNS => SUM_BYTES / self.view.element.max(8),
+            Kind::Broadcast if columns >= MANY_COLUMNS => SUM_BYTES / self.view.element.max(size_of::<f64>()),
             Kind::Broadcast if rows <= MOST_ROWS * self.width => MOST_ENTRIES / 2,
             Kind::Broadcast | Kind::Lanewise | Kind::Paired => FEW_SUMS,
             Kind::Dot if rows.saturating_mul(columns) > MANY_COLUMNS => 2 * FEW_SUMS * self.width,

@@ -28,6 +28,8 @@ impl Pattern {
         Self(std::array::from_fn(|at| words[at % 2]))
     }
 
+    /// # Safety
+    /// The processor has `R`'s instruction set.
     #[inline(always)]
     unsafe fn get<R: Register>(&self) -> R {
         // SAFETY: no register is wider than a line.
@@ -50,9 +52,11 @@ impl Factor {
         }
     }
 
+    /// # Safety
+    /// The processor has `R`'s instruction set.
     #[inline(always)]
     unsafe fn times<R: Register, const D: bool>(&self, value: R) -> R {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: this needs only `R`'s instruction set, which `Isa` detected before it chose the kernel.
         unsafe {
             let product = value.mul::<D>(self.real.get());
             match &self.imaginary {
@@ -110,14 +114,17 @@ impl Finish {
     }
 
     /// The factors of `a * re(b)`, and of `a * im(b)` with its halves swapped, in a complex product.
+    ///
+    /// # Safety
+    /// The processor has `R`'s instruction set.
     #[inline(always)]
     pub(super) unsafe fn signs<R: Register>(&self) -> [R; 2] {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: this needs only `R`'s instruction set, which `Isa` detected before it chose the kernel.
         unsafe { [self.signs[0].get(), self.signs[1].get()] }
     }
 
     /// # Safety
-    /// `to` is valid for `words` words.
+    /// The processor has `R`'s instruction set, and `to` is valid for `words` words.
     #[inline(always)]
     pub(super) unsafe fn put<R: Register, const D: bool>(
         &self,

@@ -6,8 +6,8 @@
 #![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll into registers")]
 
 use super::finish::{Finish, Store};
-use crate::isa::{ForRegister, Kernel, Register, prefetch};
-use crate::tiling::Aheads;
+use crate::isa::{ForRegister, Register, VectorKernel, prefetch};
+use crate::tiling::Prefetchers;
 
 /// What the lanes of a vector run over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +30,9 @@ impl Kind {
         let fitting = registers.saturating_sub(rows + 2) / sums_per_column;
         // Shapes that would add code and little speed are left out.
         let (most_rows, most) = match self {
-            Kind::Broadcast => (registers / 8, if complex { 4 } else { 8 }),
+            Kind::Broadcast => (registers / REGISTERS_PER_ROW, if complex { 4 } else { 8 }),
             Kind::Paired => (if registers > 8 { 4 } else { 2 }, 1),
-            Kind::Lanewise | Kind::Dot => (registers / 8, if complex { 2 } else { 4 }),
+            Kind::Lanewise | Kind::Dot => (registers / REGISTERS_PER_ROW, if complex { 2 } else { 4 }),
         };
         if rows > most_rows {
             0
@@ -44,8 +44,12 @@ impl Kind {
     }
 }
 
+/// No register block has more rows than this, on any instruction set.
 pub(super) const MOST_ROWS: usize = 4;
-/// Sums between bursts of prefetches: bursts too long for the miss queue against loop overhead.
+/// A block may have one row for each this many registers, which leaves room for several columns of sums.
+pub(super) const REGISTERS_PER_ROW: usize = 8;
+/// The kernel issues a burst of prefetches after this many terms. More terms cost less overhead, but make
+/// bursts that overflow the processor's queue of cache misses.
 pub(super) const SUMS_PER_FETCH: usize = 16;
 /// From this many sums on, the result's lines are asked for before they are needed.
 const PREFETCHING_SUMS: usize = 16;
@@ -60,7 +64,8 @@ pub(super) struct Entry {
 /// Every combination of a group, a row and a column is one vector of `c`.
 ///
 /// # Safety of the kernel
-/// The pointers are valid at every combination of offsets, for the least `words` among them.
+/// The pointers are valid at every combination of offsets, for the least `words` among them. `Tile::new`
+/// makes the tables so. The processor has the register's instruction set.
 pub(super) struct Call<'a> {
     pub operands: [*mut u8; 3],
     pub groups: &'a [Entry],
@@ -73,7 +78,7 @@ pub(super) struct Call<'a> {
     pub finish: &'a Finish,
     pub store: Store,
     /// Each is called once per [`SUMS_PER_FETCH`] sums of each block of rows and columns.
-    pub ahead: Aheads<'a>,
+    pub prefetchers: Prefetchers<'a>,
 }
 
 pub(super) type Code = unsafe fn(&mut Call<'_>);
@@ -97,16 +102,23 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
     const PAIRED: bool = KIND == Kind::Paired as u8;
     const DOT: bool = KIND == Kind::Dot as u8;
 
+    /// # Safety
+    /// `from` is valid for the words of `mask` if `MASKED`, and otherwise for a whole vector.
     #[inline(always)]
     unsafe fn load<R: Register, const MASKED: bool>(from: *const u8, mask: R::Mask) -> R {
-        // SAFETY: the caller's promise.
+        // SAFETY: `Tile::new` put only the tile's own vectors into the tables, and `row_block` masks the
+        // short ones.
         unsafe { if MASKED { R::load_part(from, mask) } else { R::load(from) } }
     }
 
     /// The real and the imaginary part of `b`, each in both halves of every pair.
+    ///
+    /// # Safety
+    /// A broadcast needs one element at `from`. The other kinds need what [`Self::load`] does.
     #[inline(always)]
     unsafe fn factors<R: Register, const MASKED: bool>(from: *const u8, mask: R::Mask) -> [R; 2] {
-        // SAFETY: the caller's promise; the second number is read only where it exists.
+        // SAFETY: `Tile::new` put only offsets of `b`'s elements into the tables. A second number is read
+        // only where the elements are complex.
         unsafe {
             match (Self::BROADCAST, X) {
                 (true, true) => [R::splat::<D>(from), R::splat::<D>(from.add(if D { 8 } else { 4 }))],
@@ -117,24 +129,27 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
         }
     }
 
+    /// # Safety
+    /// Each of `terms`, added to each pointer of `block`, is an offset of a valid [`Call`].
     #[inline(always)]
     unsafe fn accumulate<R: Register, const MASKED: bool>(
         sums: &mut Sums<R, M, N>,
         block: &Block<R, M, N>,
         terms: &[[isize; 2]],
-        aheads: &mut Aheads<'_>,
+        prefetchers: &mut Prefetchers<'_>,
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `row_block` made the pointers and masks from a call's groups, rows and columns, and passes
+        // that call's sums. `Tile::new` made every such combination an offset within the tile.
         unsafe {
             // One flat loop: with a nested one, the compiler moves the sums from register to register.
-            let mut until_fetch = if aheads.is_empty() { usize::MAX } else { 1 };
+            let mut until_fetch = if prefetchers.is_empty() { usize::MAX } else { 1 };
             for &[in_a, in_b] in terms {
                 until_fetch -= 1;
                 if until_fetch == 0 {
                     rarely();
                     until_fetch = SUMS_PER_FETCH;
-                    for ahead in aheads.iter_mut() {
-                        ahead.fetch();
+                    for prefetcher in prefetchers.iter_mut() {
+                        prefetcher.fetch();
                     }
                 }
                 let mut a = [R::zero(); M];
@@ -163,6 +178,9 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
     }
 
     /// One block of rows against every block of columns.
+    ///
+    /// # Safety
+    /// The [`Call`] is valid, and `group` and `rows` are entries of its tables.
     #[inline(always)]
     unsafe fn row_block<R: Register>(call: &mut Call<'_>, group: &Entry, rows: &[Entry; M]) {
         let [a, b, c] = [0, 1, 2];
@@ -171,7 +189,9 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
             call.operands[b].wrapping_offset(group.offsets[b]),
             call.operands[c].wrapping_offset(group.offsets[c]),
         ];
-        // SAFETY: the caller's promise.
+        // SAFETY: `Tile::new` made every combination of a group, a row, a column and a sum an offset within
+        // the tile. Short vectors are masked to their `words`, and `Tiled::run_task` streams only aligned
+        // results.
         unsafe {
             let masks = [R::mask(call.short_words); M];
             let mut block = Block::<R, M, N> { a: [start[a]; M], b: [start[b]; N], own_b: [0; M], masks };
@@ -199,11 +219,11 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
                 }
                 let mut sums = [[[R::zero(); M]; N]; 2];
                 if whole || Self::DOT {
-                    Self::accumulate::<R, false>(&mut sums, &block, call.sums, &mut call.ahead);
+                    Self::accumulate::<R, false>(&mut sums, &block, call.sums, &mut call.prefetchers);
                 }
                 if !whole || Self::DOT {
                     let terms = if Self::DOT { call.short_sums } else { call.sums };
-                    Self::accumulate::<R, true>(&mut sums, &block, terms, &mut call.ahead);
+                    Self::accumulate::<R, true>(&mut sums, &block, terms, &mut call.prefetchers);
                 }
                 let mut values = sums[0];
                 if X {
@@ -267,18 +287,21 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
 fn rarely() {}
 
 /// The sum of all lanes, in the first.
+///
+/// # Safety
+/// The processor has `R`'s instruction set.
 #[inline(always)]
 unsafe fn total<R: Register, const D: bool, const X: bool>(mut value: R) -> R {
     for words in [8, 4, 2, 1] {
         if words < R::WORDS && words >= (1 + D as usize) * (1 + X as usize) {
-            // SAFETY: the caller vouches for the instruction set.
+            // SAFETY: this needs only `R`'s instruction set, which `Isa` detected before it chose the kernel.
             value = unsafe { value.add::<D>(value.interleave(value, words)[1]) };
         }
     }
     value
 }
 
-impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usize> Kernel
+impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usize> VectorKernel
     for Micro<KIND, D, X, M, N>
 {
     type Arguments<'a> = Call<'a>;
@@ -287,7 +310,8 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
     unsafe fn run<R: Register>(call: &mut Call<'_>) {
         for group in call.groups {
             for rows in call.rows.as_chunks::<M>().0 {
-                // SAFETY: the caller's promise.
+                // SAFETY: the group and the rows come from the call's own tables, as `Tile::multiply` passed
+                // them.
                 unsafe { Self::row_block::<R>(call, group, rows) }
             }
         }

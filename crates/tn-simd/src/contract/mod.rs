@@ -21,7 +21,7 @@ use tiny::Tiny;
 
 use crate::isa::Isa;
 use crate::pool::Pool;
-use crate::tiling::{Address, Axis, PerAxis};
+use crate::tiling::{Address, ByteAxis, PerAxis};
 use crate::transpose::Transpose;
 
 const A: usize = 0;
@@ -59,7 +59,7 @@ impl Number {
 pub(crate) struct Problem {
     number: Number,
     /// Strides in bytes. No extent is 1.
-    axes: PerAxis<Axis<3>>,
+    axes: PerAxis<ByteAxis<3>>,
     conj: [bool; 2],
     has_b: bool,
     /// The size of the tensor that each operand is part of, which says whether it is in cache.
@@ -72,7 +72,7 @@ pub(crate) struct Problem {
 
 impl Problem {
     /// Without `has_b`, `a` alone is summed.
-    pub(crate) fn new(number: Number, mut axes: PerAxis<Axis<3>>, conj: [bool; 2], has_b: bool) -> Self {
+    pub(crate) fn new(number: Number, mut axes: PerAxis<ByteAxis<3>>, conj: [bool; 2], has_b: bool) -> Self {
         axes.retain(|axis| axis.extent != 1);
         let size = |x: usize| {
             axes.iter()
@@ -106,7 +106,7 @@ enum Method {
 
 /// The contraction that runs next, whose cold operands can be fetched meanwhile.
 #[derive(Clone, Copy)]
-pub(crate) struct Then<'a> {
+pub(crate) struct NextStep<'a> {
     pub contraction: &'a Contraction,
     pub operands: [Address; 3],
 }
@@ -139,10 +139,10 @@ impl Contraction {
             && constants[A].is_none()
             && problem.axes.iter().all(|axis| axis.strides[C] != 0);
         let transpose = permutes.then(|| {
-            let axes: PerAxis<Axis<2>> = problem
+            let axes: PerAxis<ByteAxis<2>> = problem
                 .axes
                 .iter()
-                .map(|axis| Axis { extent: axis.extent, strides: [axis.strides[A], axis.strides[C]] })
+                .map(|axis| ByteAxis { extent: axis.extent, strides: [axis.strides[A], axis.strides[C]] })
                 .collect();
             Box::new(Transpose::new(&axes, problem.number.bytes(), problem.whole_bytes[C], isa))
         });
@@ -197,18 +197,19 @@ impl Contraction {
         mut operands: [*mut u8; 3],
         workspace: *mut u8,
         scale: &Scale,
-        then: Option<Then<'_>>,
+        next_step: Option<NextStep<'_>>,
     ) {
         for (operand, constant) in operands.iter_mut().zip(self.constants) {
             *operand = constant.map_or(*operand, |constant| constant.0);
         }
-        // SAFETY: the caller's promise; the constants' strides are all 0.
+        // SAFETY: this function requires valid operands and workspace for the problem, from which `new` made
+        // each method. A constant in an operand's place is a static, and all of its strides are 0.
         unsafe {
             match (&self.transpose, &self.method) {
                 (Some(transpose), _) if *scale == Scale::SET => transpose.run(pool, operands[A], operands[C]),
                 (_, Method::Nothing) => {}
                 (_, Method::Tiny(tiny)) => tiny.run(operands, scale),
-                (_, Method::Tiled(tiled)) => tiled.run(pool, operands, workspace, scale, then),
+                (_, Method::Tiled(tiled)) => tiled.run(pool, operands, workspace, scale, next_step),
             }
         }
     }

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::micro::Kind;
 use super::{A, B, C, Problem};
-use crate::tiling::{Axis, PerAxis, fastest_first, filled, packed};
+use crate::tiling::{ByteAxis, PerAxis, fastest_first, filled, packed};
 
-/// A run of lanes is long enough once this share of them is used.
+/// The lanes take no further axis once they fill this share of their vectors. A higher share wastes fewer
+/// lanes, but more operands must then be repacked.
 const FULL_LANES: f64 = 0.97;
 /// An operand that spans more than this is not expected to stay in the thread's own cache.
 pub(super) const CACHED_BYTES: usize = 512 << 10;
@@ -38,7 +39,7 @@ pub(super) struct Lanes {
 #[derive(Clone, Debug)]
 pub(super) struct Orientation {
     pub lanes: Lanes,
-    pub axes: PerAxis<Axis<3>>,
+    pub axes: PerAxis<ByteAxis<3>>,
     pub roles: PerAxis<Role>,
     pub element: usize,
     /// The operands that come from beyond the thread's own cache.
@@ -87,7 +88,7 @@ impl Lanes {
     }
 
     /// The kinds of kernel that can run over these lanes.
-    fn forms(self, axes: &[Axis<3>]) -> impl Iterator<Item = Lanes> + use<> {
+    fn forms(self, axes: &[ByteAxis<3>]) -> impl Iterator<Item = Lanes> + use<> {
         let lacks = |x: usize| self.axes.iter().all(|&at| axes[at].strides[x] == 0);
         let own = |x: usize| {
             let beside = (0..axes.len()).filter(|at| !self.axes.contains(at)).map(|at| axes[at]);
@@ -117,7 +118,7 @@ impl Orientation {
             far.swap(A, B);
             axes.iter_mut().for_each(|axis| axis.strides.swap(A, B));
         }
-        let role = |(at, axis): (usize, &Axis<3>)| match (axis.strides, lanes.kind) {
+        let role = |(at, axis): (usize, &ByteAxis<3>)| match (axis.strides, lanes.kind) {
             ([_, _, 0], _) => Role::Sum,
             (_, Kind::Paired) => Role::Row,
             (_, Kind::Lanewise) if lanes.axes.contains(&at) => Role::Group,

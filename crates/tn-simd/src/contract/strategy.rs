@@ -6,28 +6,51 @@ use super::micro::{Kind, MOST_ROWS};
 use super::orientation::{CACHED_BYTES, Lanes, Orientation, Role};
 use super::{A, B, C, Problem};
 use crate::isa::{LINE, Shape};
-use crate::tiling::{Axis, PerAxis, fastest_first, filled, narrowed};
+use crate::tiling::{ByteAxis, PerAxis, fastest_first, filled, narrowed};
 use crate::transpose::TileCopy;
 
 /// A strategy priced beyond this many times the lowest is not offered for autotuning.
 const WORTH_TRYING: f64 = 3.0;
 /// Lines a multiple of this apart compete for the same few places in the second-level cache.
 const ALIASING_BYTES: isize = 32 << 10;
+/// The cache holds this many such lines before it evicts one.
 const CACHE_WAYS: usize = 8;
+/// A packed row gets one line of padding if its length is a multiple of this, since such rows would
+/// share a few sets of the first-level cache.
+const PADDED_ROW_BYTES: usize = 16 * LINE;
 /// A large operand is packed, even if its lanes are contiguous, once each of its numbers is used
-/// this often and its tile has this many sums.
+/// this often. With less reuse, the copy costs more than the strided reads that it saves.
 const PACKING_REUSE: usize = 96;
+/// Such packing also needs a tile with this many sums. Fewer strided rows stay in cache as they are.
 const PACKING_SUMS: usize = 32;
-/// Cycles: to start a tile, to start a block of rows and columns, and per byte from a far cache.
+/// Changing to another tile of a packed operand counts as this many fetches of one that is read in place.
+const PACKING_EFFORT: usize = 3;
+
+// The model of cycles below is a rough estimate, and only ranks the strategies of one step. To check it
+// on a processor, compare a network's profile before and after `Network::autotune`, which times them.
+
+/// The cycles to start a tile, or the copy of one.
 const TILE_CYCLES: f64 = 60.0;
+/// The cycles to start a register block of rows and columns.
 const BLOCK_CYCLES: f64 = 14.0;
+/// The cycles to fetch one byte from beyond the thread's own cache.
 const FAR_BYTE_CYCLES: f64 = 0.08;
-/// Cycles before a multiply-add's result can feed the next.
+/// A copy does not overlap with arithmetic, so it waits for this share of its fetching once more.
+const COPY_WAIT_SHARE: f64 = 0.5;
+/// The cycles before a multiply-add's result can feed the next.
 const LATENCY: f64 = 4.0;
+/// Repeating one number across a register counts as this many loads of a vector.
+const SPLAT_LOADS: f64 = 0.5;
+/// The cycles that each load adds to a term even when arithmetic is the limit.
+const LOAD_CYCLES: f64 = 0.15;
+/// The cycles to store one vector of results.
+const STORE_CYCLES: f64 = 2.0;
+/// The cycles to add up the lanes of a vector and store their total.
+const TOTAL_CYCLES: f64 = 10.0;
 
 /// A packed copy of one operand's tile.
 #[derive(Clone, Debug)]
-pub(super) struct Buffer {
+pub(super) struct BufferLayout {
     pub strides: PerAxis<isize>,
     pub bytes: usize,
 }
@@ -36,7 +59,7 @@ pub(super) struct Buffer {
 pub(super) struct Strategy {
     pub view: Orientation,
     pub blocking: Blocking,
-    pub buffers: [Option<Buffer>; 3],
+    pub buffers: [Option<BufferLayout>; 3],
     /// The axes of the result, in the order in which tiles follow one another.
     pub order: PerAxis<usize>,
 }
@@ -98,7 +121,7 @@ impl Strategy {
 
     /// Where the operand is moved by vectors: the lanes, the sums, and then the rest. Elsewhere its
     /// own order, which is the cheapest to copy.
-    fn buffer(&self, operand: usize) -> Buffer {
+    fn buffer(&self, operand: usize) -> BufferLayout {
         let (view, tile) = (&self.view, &self.blocking.tile);
         let lanes: &[usize] = if view.lanes.vectorises(operand) { &view.lanes.axes } else { &[] };
         let (mut strides, mut bytes) = (PerAxis::from_elem(0, tile.len()), view.element);
@@ -113,14 +136,13 @@ impl Strategy {
             bytes = bytes.next_multiple_of(bytes.next_power_of_two().min(LINE));
         }
         for at in order {
-            // Long rows a power of two apart would share a few cache sets.
-            if bytes.is_multiple_of(16 * LINE) && tile[at] > CACHE_WAYS {
+            if bytes.is_multiple_of(PADDED_ROW_BYTES) && tile[at] > CACHE_WAYS {
                 bytes += LINE;
             }
             strides[at] = bytes as isize;
             bytes *= tile[at];
         }
-        Buffer { strides, bytes: bytes.next_multiple_of(LINE) }
+        BufferLayout { strides, bytes: bytes.next_multiple_of(LINE) }
     }
 
     /// Axes that leave the costlier of `a` and `b` unchanged come first, so that its tile is
@@ -130,7 +152,8 @@ impl Strategy {
         let mut order = fastest_first(&view.axes, C);
         order.retain(|at| tile[*at] < view.axes[*at].extent);
         let weight = |x: usize| {
-            let effort = if self.buffers[x].is_some() { 3 } else { usize::from(self.is_large(x)) };
+            let effort =
+                if self.buffers[x].is_some() { PACKING_EFFORT } else { usize::from(self.is_large(x)) };
             if order.iter().all(|&at| view.holds(x, at)) { 0 } else { effort * view.bytes(tile, x) }
         };
         let staying = [A, B].into_iter().max_by_key(|&x| weight(x)).filter(|&x| weight(x) > 0);
@@ -151,9 +174,9 @@ impl Strategy {
         operand: usize,
         extents: &[usize],
         back: bool,
-    ) -> Option<PerAxis<Axis<2>>> {
+    ) -> Option<PerAxis<ByteAxis<2>>> {
         let buffer = self.buffers[operand].as_ref()?;
-        let axis = |(axis, &stride): (&Axis<3>, &isize)| Axis {
+        let axis = |(axis, &stride): (&ByteAxis<3>, &isize)| ByteAxis {
             extent: axis.extent,
             strides: [axis.strides[operand], stride],
         };
@@ -186,11 +209,11 @@ impl Strategy {
             } else {
                 0.0
             };
-            // A copy does not overlap with arithmetic, so it waits for far lines too.
             let mut copying = self.copy_axes(x, tile, x == C).map_or(0.0, |axes| {
-                TILE_CYCLES + TileCopy::cost(&axes, view.element, shape) + 0.5 * fetching
+                TILE_CYCLES + TileCopy::cost(&axes, view.element, shape) + COPY_WAIT_SHARE * fetching
             });
             if x == C && view.shared_tiles(tile, true) > 1 {
+                // A result that is summed in several passes is copied in as well as out.
                 copying *= 2.0;
             }
             cycles += fetches * (fetching + copying);
@@ -216,12 +239,12 @@ impl BlockShape {
             let blocks = [rows.div_ceil(most_rows), columns.div_ceil(most_columns)];
             let (m, n) = (rows as f64 / blocks[0] as f64, columns as f64 / blocks[1] as f64);
             let (loads, cycles_per_store) = match kind {
-                Kind::Broadcast => (m + 0.5 * n * parts, 2.0),
-                Kind::Lanewise => (m + n * parts, 2.0),
-                Kind::Paired => (m + m * parts, 2.0),
-                Kind::Dot => (m + n * parts, 10.0),
+                Kind::Broadcast => (m + SPLAT_LOADS * n * parts, STORE_CYCLES),
+                Kind::Lanewise => (m + n * parts, STORE_CYCLES),
+                Kind::Paired => (m + m * parts, STORE_CYCLES),
+                Kind::Dot => (m + n * parts, TOTAL_CYCLES),
             };
-            let term = (m * n * parts).max(loads + 1.0).max(LATENCY) + 0.15 * loads;
+            let term = (m * n * parts).max(loads + 1.0).max(LATENCY) + LOAD_CYCLES * loads;
             let cycles = (blocks[0] * blocks[1]) as f64
                 * (BLOCK_CYCLES + m * n * cycles_per_store + term * sums as f64);
             Some(Self { rows: most_rows, columns: most_columns, cycles })

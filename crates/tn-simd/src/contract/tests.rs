@@ -19,7 +19,7 @@ const CLASSES: [[bool; 3]; 7] = [
 ];
 
 /// Axes in bytes, whose operands are permuted, and sometimes padded or reversed.
-fn random_axes(rng: &mut Rng, element: usize, volume: usize, has_b: bool) -> PerAxis<Axis<3>> {
+fn random_axes(rng: &mut Rng, element: usize, volume: usize, has_b: bool) -> PerAxis<ByteAxis<3>> {
     let extents: &[usize] =
         [&[2][..], &[2, 2, 3, 4], &[3, 5, 7, 8, 9, 16], &[2, 13, 17, 32, 45, 64, 131, 700]][rng.usize(..4)];
     let (mut axes, mut held, mut left) = (PerAxis::new(), Vec::new(), volume);
@@ -29,7 +29,7 @@ fn random_axes(rng: &mut Rng, element: usize, volume: usize, has_b: bool) -> Per
         let extent = extents[rng.usize(..extents.len())];
         if extent <= left {
             left /= extent;
-            axes.push(Axis { extent, strides: [0; 3] });
+            axes.push(ByteAxis { extent, strides: [0; 3] });
             held.push(CLASSES[classes[rng.usize(..4)]]);
         }
     }
@@ -56,7 +56,7 @@ struct Operand {
 }
 
 impl Operand {
-    fn new(rng: &mut Rng, axes: &[Axis<3>], x: usize, number: Number) -> Self {
+    fn new(rng: &mut Rng, axes: &[ByteAxis<3>], x: usize, number: Number) -> Self {
         let reach = |sign: isize| {
             axes.iter()
                 .map(|axis| (sign * axis.strides[x]).max(0) * (axis.extent as isize - 1))
@@ -136,7 +136,7 @@ fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
                 operands,
                 workspace.start(),
                 &scale,
-                Some(Then { contraction: &contraction, operands: operands.map(Address) }),
+                Some(NextStep { contraction: &contraction, operands: operands.map(Address) }),
             )
         };
         assert!(

@@ -10,10 +10,11 @@ use super::orientation::Role;
 use super::strategy::{BlockShape, Strategy};
 use super::{A, B, C, Problem};
 use crate::isa::{Isa, LINE, WORD};
-use crate::tiling::{Aheads, Axis, Footprint, PerAxis, fastest_first, narrowed, offsets};
+use crate::tiling::{ByteAxis, Footprint, PerAxis, Prefetchers, fastest_first, narrowed, offsets};
 use crate::transpose::TileCopy;
 
-/// Sums that take as long as a fetch from memory.
+/// Summing this many terms takes as long as a fetch from memory. From there on the kernel has time to ask for
+/// the result's lines itself, and they are not prefetched with the tile.
 const LONG_SUMS: usize = 48;
 
 #[derive(Debug)]
@@ -40,7 +41,7 @@ pub(super) struct Tile {
 impl Tile {
     pub(super) fn new(problem: &Problem, strategy: &Strategy, extents: &[usize], isa: Isa) -> Self {
         let (shape, element, lanes) = (isa.shape(), problem.number.bytes(), &strategy.view.lanes);
-        let seen = |at: usize| Axis {
+        let seen = |at: usize| ByteAxis {
             extent: extents[at],
             strides: [A, B, C].map(|x| {
                 strategy.buffers[x]
@@ -48,7 +49,7 @@ impl Tile {
                     .map_or(strategy.view.axes[at].strides[x], |buffer| buffer.strides[at])
             }),
         };
-        let axes: PerAxis<Axis<3>> = (0..extents.len()).map(seen).collect();
+        let axes: PerAxis<ByteAxis<3>> = (0..extents.len()).map(seen).collect();
         let (lane_role, run) = (
             strategy.view.roles[lanes.axes[0]],
             element * lanes.axes.iter().map(|&at| extents[at]).product::<usize>(),
@@ -149,7 +150,7 @@ impl Tile {
         operands: [*mut u8; 3],
         finish: &Finish,
         store: Store,
-        ahead: Aheads<'_>,
+        prefetchers: Prefetchers<'_>,
     ) {
         let (sums, short_sums, short_words) = (&self.sums[..], &self.short_sums[..], self.short_words);
         let mut call = Call {
@@ -162,7 +163,7 @@ impl Tile {
             short_words,
             finish,
             store,
-            ahead,
+            prefetchers,
         };
         for (code, [rows, columns]) in &self.kernels {
             (call.rows, call.columns) = (&self.rows[rows.clone()], &self.columns[columns.clone()]);

@@ -5,13 +5,16 @@ use super::micro::Kind;
 use super::orientation::Role;
 use super::strategy::Strategy;
 use super::tile::Tile;
-use super::{A, B, C, Contraction, Problem, Then};
+use super::{A, B, C, Contraction, NextStep, Problem};
 use crate::isa::{Isa, LINE, fence};
 use crate::pool::Pool;
-use crate::tiling::{Address, Ahead, Aheads, Axis, Nest, PerAxis, Position, fastest_first, variants};
+use crate::tiling::{
+    Address, ByteAxis, Nest, PerAxis, Position, Prefetcher, Prefetchers, fastest_first, variants,
+};
 use crate::transpose::{STREAMED_BYTES, TASKS_PER_THREAD};
 
-/// Tiles per task from which a thread's share is cut further, for others to take over.
+/// A thread's share is cut into several tasks, which others can take over, if each keeps this many tiles. A
+/// lower number evens out the finishing times, but packs `b` more often.
 const TILES_PER_TASK: usize = 32;
 
 #[derive(Debug)]
@@ -49,7 +52,7 @@ impl Tiled {
         let mut bytes = problem.number.bytes();
         for at in fastest_first(&problem.axes, C) {
             private.axes[at].strides[C] = bytes as isize;
-            addition.push(Axis {
+            addition.push(ByteAxis {
                 extent: problem.axes[at].extent,
                 strides: [bytes as isize, 0, problem.axes[at].strides[C]],
             });
@@ -62,7 +65,7 @@ impl Tiled {
         let mut tiled = Self::with(&private, &strategy, isa);
         let bytes = bytes.next_multiple_of(2 * LINE);
         (tiled.tasks, tiled.is_plain) = (tiled.threads.min(tiled.sums.len()), false);
-        addition.push(Axis { extent: tiled.tasks, strides: [bytes as isize, 0, 0] });
+        addition.push(ByteAxis { extent: tiled.tasks, strides: [bytes as isize, 0, 0] });
         let addition = Problem::new(problem.number, addition, [false; 2], false);
         tiled.partial = Some((bytes, Box::new(Contraction::new(addition, isa, 1))));
         tiled
@@ -150,14 +153,14 @@ impl Tiled {
         mut operands: [*mut u8; 3],
         workspace: *mut u8,
         scale: &Scale,
-        then: Option<Then<'_>>,
+        next_step: Option<NextStep<'_>>,
     ) {
         if self.swapped {
             operands.swap(A, B);
         }
-        if self.is_plain && then.is_none() && *scale == Scale::SET {
+        if self.is_plain && next_step.is_none() && *scale == Scale::SET {
             // SAFETY: the one tile is the whole problem, and has no buffer.
-            return unsafe { self.tiles[0].multiply(operands, &self.finish, Store::Set, Aheads::new()) };
+            return unsafe { self.tiles[0].multiply(operands, &self.finish, Store::Set, Prefetchers::new()) };
         }
         let (operands, workspace) = (operands.map(Address), Address(workspace));
         let partial_bytes = self.partial.as_ref().map_or(0, |partial| partial.0);
@@ -168,8 +171,8 @@ impl Tiled {
             // SAFETY: a task has its own tiles of the result, or its own result; a thread its own buffers.
             unsafe {
                 match self.partial {
-                    Some(_) => self.run_task(task, own, buffers, &Scale::SET, then),
-                    None => self.run_task(task, operands, buffers, scale, then),
+                    Some(_) => self.run_task(task, own, buffers, &Scale::SET, next_step),
+                    None => self.run_task(task, operands, buffers, scale, next_step),
                 }
             }
         };
@@ -207,28 +210,31 @@ impl Tiled {
         mut operands: [Address; 3],
         (task, tasks): (usize, usize),
         fetches: usize,
-    ) -> Aheads<'_> {
+    ) -> Prefetchers<'_> {
         if self.swapped {
             operands.swap(A, B);
         }
-        let mut aheads = Aheads::new();
+        let mut prefetchers = Prefetchers::new();
         if let Some((at, _)) = self.tiles_of(task * self.tasks / tasks).next() {
             for x in [A, B].into_iter().filter(|&x| self.problem.cold[x]) {
-                aheads.extend(
+                prefetchers.extend(
                     self.tiles[at.variant].footprints[x].over(operands[x].offset(at.offsets[x]), fetches),
                 );
             }
         }
-        aheads
+        prefetchers
     }
 
+    /// # Safety
+    /// The operands are valid as for [`Contraction::run`]. Nothing else touches this task's tiles of the
+    /// result, or the `thread_bytes` bytes at `buffers`.
     unsafe fn run_task(
         &self,
         task: usize,
         operands: [Address; 3],
         buffers: *mut u8,
         scale: &Scale,
-        then: Option<Then<'_>>,
+        next_step: Option<NextStep<'_>>,
     ) {
         let scaled;
         let finish = if *scale == Scale::SET {
@@ -254,7 +260,7 @@ impl Tiled {
                 };
                 if stale {
                     // SAFETY: the buffer was sized for the largest variant of this tile.
-                    unsafe { pack.run(here[x], buffers[x], false, [Ahead::NOTHING; 2]) };
+                    unsafe { pack.run(here[x], buffers[x], false, [Prefetcher::NOTHING; 2]) };
                 }
                 seen[x] = buffers[x];
             }
@@ -265,16 +271,16 @@ impl Tiled {
                     None => tile.aligned && store == Store::Set && here[C].addr().is_multiple_of(LINE),
                 };
 
-            let mut aheads = Aheads::new();
+            let mut prefetchers = Prefetchers::new();
             if let Some((next, _)) = tiles.peek() {
                 let (footprints, there) = (&self.tiles[next.variant].footprints, starts(next));
                 for x in [A, B, C].into_iter().filter(|&x| there[x] != here[x] && !(x == C && streams)) {
-                    aheads.extend(footprints[x].over(there[x], tile.fetches));
+                    prefetchers.extend(footprints[x].over(there[x], tile.fetches));
                 }
             } else if let Some((next, operands)) =
-                then.and_then(|then| Some((then.contraction.tiled()?, then.operands)))
+                next_step.and_then(|next_step| Some((next_step.contraction.tiled()?, next_step.operands)))
             {
-                aheads = next.opening(operands, (task, self.tasks), tile.fetches);
+                prefetchers = next.opening(operands, (task, self.tasks), tile.fetches);
             }
             // SAFETY: the buffers are filled, and streaming was checked for alignment.
             unsafe {
@@ -282,10 +288,10 @@ impl Tiled {
                     seen,
                     finish,
                     if streams && tile.unpack.is_none() { Store::Stream } else { store },
-                    aheads,
+                    prefetchers,
                 );
                 if let Some(unpack) = &tile.unpack {
-                    unpack.run(buffers[C], here[C], streams, [Ahead::NOTHING; 2]);
+                    unpack.run(buffers[C], here[C], streams, [Prefetcher::NOTHING; 2]);
                 }
             }
         }

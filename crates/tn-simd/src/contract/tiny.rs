@@ -5,7 +5,7 @@ use num_traits::{AsPrimitive, Float};
 
 use super::finish::Scale;
 use super::{C, Problem};
-use crate::tiling::{Axis, offsets};
+use crate::tiling::{ByteAxis, offsets};
 
 type Code = unsafe fn(&Tiny, [*mut u8; 3], &Scale);
 
@@ -29,7 +29,7 @@ impl Tiny {
             (true, true) => run::<f64, true>,
         };
         let sums = offsets(
-            summed.map(|axis| Axis { extent: axis.extent, strides: [axis.strides[0], axis.strides[1]] }),
+            summed.map(|axis| ByteAxis { extent: axis.extent, strides: [axis.strides[0], axis.strides[1]] }),
         );
         Self { code, results: offsets(kept), sums, conj: problem.conj, has_b: problem.has_b }
     }
@@ -38,11 +38,14 @@ impl Tiny {
     /// The pointers are valid and aligned at every offset of the problem.
     #[inline]
     pub(super) unsafe fn run(&self, operands: [*mut u8; 3], scale: &Scale) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `new` chose the code for the problem's type and made the tables from its axes, at whose
+        // offsets this function requires valid pointers.
         unsafe { (self.code)(self, operands, scale) }
     }
 }
 
+/// # Safety
+/// As for [`Tiny::run`], and the elements are of type `F`, or pairs of it if `X`.
 unsafe fn run<F: Float + 'static, const X: bool>(tiny: &Tiny, [a, b, c]: [*mut u8; 3], scale: &Scale)
 where
     f64: AsPrimitive<F>,
@@ -82,7 +85,8 @@ where
             }
         }
         let to = c.wrapping_offset(result[C]).cast::<F>();
-        // SAFETY: as for `read`.
+        // SAFETY: `Tiny::new` listed only offsets of the result's elements, which have a second number if
+        // complex.
         unsafe {
             *to = sum.re;
             if X {

@@ -3,7 +3,7 @@
 use tn_backend::{Complex, Complex32, Complex64, DType, Element, Op, Scalar};
 
 use super::math::{self, double, single};
-use crate::isa::{ForRegister, Isa, Kernel, Register};
+use crate::isa::{ForRegister, Isa, Register, VectorKernel};
 
 /// `len` packed elements at each pointer that the loop uses. The output overlaps no input that it uses.
 pub(super) struct Run {
@@ -18,12 +18,12 @@ pub(super) type Loop = unsafe fn(&mut Run);
 
 pub(super) struct Lookup<K>(pub K);
 
-impl<K: for<'a> Kernel<Arguments<'a> = Run>> ForRegister for Lookup<K> {
+impl<K: for<'a> VectorKernel<Arguments<'a> = Run>> ForRegister for Lookup<K> {
     type Output = Loop;
 
     fn call<R: Register>(self) -> Loop {
         |run| {
-            // SAFETY: `Isa` chose the register, and the rest is the promise of a `Loop`'s caller.
+            // SAFETY: `Isa` chose the register, and the type `Loop` requires a run that is valid for `K`.
             unsafe { R::enter::<K>(run) }
         }
     }
@@ -41,21 +41,22 @@ macro_rules! each {
         unsafe fn all<const $fma: bool>(output: *mut $output, len: usize, [$($input,)* ..]: [*const u8; 3]) {
             let mut $index = 0;
             while $index < len {
-                // SAFETY: the caller's promise.
+                // SAFETY: a `Loop` requires `len` elements at each input, or one at an input marked `[0]`.
                 $(let $input = unsafe { *$input.cast::<$type>().add($index $(* $fixed)?) };)*
                 let value = $body;
-                // SAFETY: the caller's promise.
+                // SAFETY: a `Loop` requires room for `len` elements at the output, and the index is below
+                // that.
                 unsafe { *output.add($index) = value };
                 $index += 1;
             }
         }
 
-        impl $crate::isa::Kernel for Each {
+        impl $crate::isa::VectorKernel for Each {
             type Arguments<'a> = Run;
 
             #[inline(always)]
             unsafe fn run<R: $crate::isa::Register>(run: &mut Run) {
-                // SAFETY: the caller's promise.
+                // SAFETY: `all` needs the run's pointers to be valid for its length, which a `Loop` requires.
                 unsafe {
                     if const { cfg!(target_arch = "aarch64") || R::WORDS > 4 } {
                         all::<true>(run.output.cast(), run.len, run.inputs)
@@ -113,14 +114,15 @@ pub(super) fn update(op: Op, dtype: DType, isa: Isa) -> Option<Loop> {
             for_type!(dtype, [F32 => f32, F64 => f64], T => {
                 struct Update;
 
-                impl Kernel for Update {
+                impl VectorKernel for Update {
                     type Arguments<'a> = Run;
 
                     #[inline(always)]
                     unsafe fn run<R: Register>(run: &mut Run) {
                         let (output, input, len) = (run.output.cast::<T>(), run.inputs[1].cast::<T>(), run.len);
                         for index in 0..len {
-                            // SAFETY: the caller's promise, and the output is initialised.
+                            // SAFETY: a `Loop` requires `len` elements at both pointers. `MapJob` uses an
+                            // update only where the output is the destination itself, which is initialised.
                             unsafe { *output.add(index) $assign *input.add(index) };
                         }
                     }

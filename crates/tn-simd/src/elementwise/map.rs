@@ -5,23 +5,26 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tn_backend::{DType, Kind, Layout, Map, Op, Operand, Result, Scalar};
 
-use super::stage::{Chain, Scratch, Stage, Value, value_of, widest};
+use super::chain::{Chain, Pass, Scratch, Value, value_of, widest};
 use super::tile::{Axes, Rows, Tile, Tiling, VectorCopy, arrange, speed, take, volume};
 use super::{in_parallel, loops};
 use crate::isa::{Isa, LINE};
 use crate::pool::Pool;
-use crate::tiling::{Address, Axis};
+use crate::tiling::{Address, ByteAxis};
 use crate::transpose::Transpose;
 
-/// A tile's buffers stay in the first-level cache, and its set-up is a small part of its time.
+/// A tile has at most this many bytes, so that its buffers stay in the first-level cache. Smaller tiles would
+/// spend more of their time on set-up.
 const TILE_BYTES: usize = 16 << 10;
-/// Where operands run in different directions, a tile must be long in both, and falls to the second level.
+/// Where operands run in different directions, a tile must be long in both. It then has this many bytes, and
+/// lives in the second-level cache.
 const CROSSED_TILE_BYTES: usize = 64 << 10;
-/// The length of such a tile's rows: the prefetcher's gain on the destination against that on the source.
+/// The rows of such a tile have this many bytes. Longer rows stream the destination better, but shorten the
+/// runs in the source.
 const CROSSED_ROW_BYTES: usize = 512;
 /// From this many elements on, a plain copy repays the planning of a vector transpose.
 const TRANSPOSED_ELEMENTS: usize = 4 << 10;
-/// From this many tiles on, so does the gathering of an operand.
+/// From this many tiles on, gathering an operand by vector shuffles repays its planning.
 const PLANNED_TILES: usize = 8;
 
 /// The destination's place among a tile's operands.
@@ -46,13 +49,13 @@ struct Source {
     is_copied: bool,
 }
 
-struct Job {
+struct MapJob {
     tiling: Tiling,
     /// The bytes of one buffer.
     bytes: usize,
     sources: SmallVec<[Source; 3]>,
-    /// The operation; `None` for a copy. A second stage takes the first's result and its input.
-    stages: SmallVec<[Stage; 2]>,
+    /// The operation; `None` for a copy. A second pass takes the first's result and its input.
+    passes: SmallVec<[Pass; 2]>,
     cast: Chain,
     dst: (Address, Rows),
 }
@@ -105,7 +108,8 @@ fn simplify(op: Op, compute: DType) -> (Op, &'static [usize]) {
 }
 
 /// # Safety
-/// `inputs` is the destination and then the operands, each valid over `shape`, which is not empty.
+/// `inputs` is the destination and then the operands, each valid over `shape`, which is not empty. Nothing
+/// else touches the destination.
 unsafe fn run(op: Op, compute: DType, shape: &[usize], inputs: &[Input<'_>], pool: &Pool, isa: Isa) {
     let stride = |input: &Input<'_>, axis: usize| {
         input.layout.map_or(0, |l| l.strides()[axis] * input.dtype.size() as isize)
@@ -124,14 +128,16 @@ unsafe fn run(op: Op, compute: DType, shape: &[usize], inputs: &[Input<'_>], poo
     {
         let axes: Vec<_> = axes
             .iter()
-            .map(|axis| Axis { extent: axis.extent, strides: [axis.strides[1], axis.strides[DST]] })
+            .map(|axis| ByteAxis { extent: axis.extent, strides: [axis.strides[1], axis.strides[DST]] })
             .collect();
         let transpose = Transpose::new(&axes, dst.dtype.size(), elements * dst.dtype.size(), isa);
-        // SAFETY: the caller's promise.
+        // SAFETY: `Map::new` checked both views against the shape. The destination is exclusive, and is not
+        // the source.
         return unsafe { transpose.run(Some(pool), first.start.0, dst.start.0) };
     }
-    let job = Job::new(op, compute, axes, inputs, isa);
-    // SAFETY: the caller's promise; tasks have different tiles, and so different destinations.
+    let job = MapJob::new(op, compute, axes, inputs, isa);
+    // SAFETY: `Map::new` checked the views against the shape. `in_parallel` gives each tile to one task, and
+    // tiles share no element of the destination.
     let work = |tiles| unsafe { job.run(tiles) };
     in_parallel(pool, job.tiling.count(|_| true), elements.saturating_mul(compute.size()), &work);
 }
@@ -160,7 +166,7 @@ fn cover(mut axes: Axes, size: usize, operands: usize) -> Tiling {
     Tiling::new(spans, &axes, |_| false)
 }
 
-impl Job {
+impl MapJob {
     fn new(op: Op, compute: DType, axes: Axes, inputs: &[Input<'_>], isa: Isa) -> Self {
         let size = widest(inputs.iter().map(|input| input.dtype).chain([compute]));
         let tiling = cover(axes, size, inputs.len());
@@ -168,13 +174,13 @@ impl Job {
         let is_large = tiling.count(|_| true) >= PLANNED_TILES;
         let (dst, first) = ((inputs[DST].start, rows(DST)), &inputs[1]);
         let is_direct = first.is_destination && first.dtype == compute && first.scale.is_one();
-        let update = (is_direct && dst.1.is_packed()).then(|| Stage::update(op, compute, isa)).flatten();
-        let stages = match op {
+        let update = (is_direct && dst.1.is_packed()).then(|| Pass::update(op, compute, isa)).flatten();
+        let passes = match op {
             Op::Identity => SmallVec::new(),
             Op::Exp if compute.is_complex() => {
-                [loops::complex_exp(compute, isa), loops::mend_exp(compute)].map(Stage::new).into()
+                [loops::complex_exp(compute, isa), loops::mend_exp(compute)].map(Pass::new).into()
             }
-            _ => SmallVec::from_elem(update.unwrap_or_else(|| Stage::operation(op, compute, isa)), 1),
+            _ => SmallVec::from_elem(update.unwrap_or_else(|| Pass::operation(op, compute, isa)), 1),
         };
         let mut cast = Chain::default();
         let result = if op.gives_real() { compute.real() } else { compute };
@@ -184,7 +190,7 @@ impl Job {
             chain.cast(input.dtype, compute, isa);
             chain.scale(input.scale, compute, isa);
             let is_updated = operand == 1 && update.is_some();
-            let is_copied = input.is_destination && !is_updated && (chain.is_empty() || stages.is_empty());
+            let is_copied = input.is_destination && !is_updated && (chain.is_empty() || passes.is_empty());
             let copy =
                 is_large.then(|| VectorCopy::new(tiling.spans(), operand, input.dtype.size(), isa)).flatten();
             Source { start: input.start, rows: rows(operand), copy, chain, is_copied }
@@ -192,7 +198,7 @@ impl Job {
         let sources = (1..inputs.len()).map(source).collect();
         // A cast may pass through 64 bits between narrower types.
         let bytes = volume(tiling.spans()) * size.max(size_of::<u64>());
-        Self { tiling, bytes, sources, stages, cast, dst }
+        Self { tiling, bytes, sources, passes, cast, dst }
     }
 
     /// # Safety
@@ -209,11 +215,12 @@ impl Job {
             let output = if self.dst.1.is_packed() { place } else { result };
             for (at, source) in self.sources.iter().enumerate() {
                 let key = (tile.offsets[1 + at], tile.len, tile.rows);
-                let is_last = self.stages.is_empty()
+                let is_last = self.passes.is_empty()
                     && self.cast.is_empty()
                     && held[at].is_some_and(|held| held != key);
                 if held[at].replace(key) != Some(key) || inputs[at] != own[at].cast_const() {
-                    // SAFETY: the caller's promise, and each buffer has room for a tile of the widest type.
+                    // SAFETY: the tile lies within a view that `Map::new` checked, and `MapJob::new` sized
+                    // each buffer for a tile of the widest type.
                     inputs[at] = unsafe {
                         source.load(
                             &tile,
@@ -224,13 +231,15 @@ impl Job {
                     };
                 }
             }
-            // SAFETY: as above. A source that is the destination was copied, or is an update's unused input.
+            // SAFETY: `load` left `len` elements at each input, and the output is a buffer or this task's
+            // tile of the destination. A source that is the destination was copied, or is an update's unused
+            // input.
             unsafe {
                 let computed = if self.cast.is_empty() { output } else { spare[1] };
-                let values = match *self.stages {
+                let values = match *self.passes {
                     [] => inputs[0],
-                    [stage] => {
-                        stage.run(computed, inputs, len);
+                    [pass] => {
+                        pass.run(computed, inputs, len);
                         computed
                     }
                     [first, second, ..] => {
@@ -261,7 +270,8 @@ impl Source {
         spare: [*mut u8; 2],
     ) -> *const u8 {
         let mut values = self.start.offset(offset);
-        // SAFETY: the caller's promise.
+        // SAFETY: `MapJob::run` passes the offset of one of this source's tiles, and buffers with room for
+        // it. The chain gets `spare[1]` or the source as its input, as it allows.
         unsafe {
             if self.is_copied || !self.rows.is_packed() {
                 let buffer = if self.chain.is_empty() { output } else { spare[1] };

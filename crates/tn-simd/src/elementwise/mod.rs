@@ -4,13 +4,13 @@
 //! passes through a short chain of vector loops: casts, a scaling, the operation. The buffers stay in
 //! cache, and each loop knows one type and no strides, so loops do not multiply by type pairs or layouts.
 
+mod block_fold;
+mod chain;
 mod loops;
 mod map;
 mod math;
 mod random;
 mod reduce;
-mod squeeze;
-mod stage;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -23,9 +23,10 @@ use std::ops::Range;
 
 use crate::pool::Pool;
 
-/// The least work, in bytes of one operand, that is worth waking another thread for.
+/// Work gets one task for each this many bytes of an operand. Less is not worth waking another thread for.
 const TASK_BYTES: usize = 128 << 10;
-/// Even finishing times against the set-up of each task.
+/// Work is cut into at most this many tasks for each thread. More tasks even out the finishing times, but
+/// each allocates its own buffers.
 const TASKS_PER_THREAD: usize = 4;
 
 /// Shares `0..items`, which cover `bytes` in all, among the pool's threads.

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use tn_backend::{Complex64, DType, Distribution, Random, Result, Scalar};
 
+use super::chain::{Chain, Pass, Scratch};
 use super::in_parallel;
 use super::loops::each;
 use super::math::{cos_sin_of_turns, double};
-use super::stage::{Chain, Scratch, Stage};
 use super::tile::{Rows, Tiling, arrange, take, volume};
 use crate::isa::Isa;
 use crate::pool::Pool;
@@ -49,7 +49,7 @@ impl Recipe {
 }
 
 /// The loop from places to `f64` or `c128` samples, if the type is floating.
-fn vector_loop(distribution: Distribution, key: u64, dtype: DType, isa: Isa) -> Option<(Stage, Recipe)> {
+fn vector_loop(distribution: Distribution, key: u64, dtype: DType, isa: Isa) -> Option<(Pass, Recipe)> {
     let (code, origin, width, greatest) = match distribution {
         _ if dtype.is_integer() => return None,
         Distribution::Gaussian { mean, variance } if dtype.is_complex() => {
@@ -72,7 +72,7 @@ fn vector_loop(distribution: Distribution, key: u64, dtype: DType, isa: Isa) -> 
         }
         _ => return None,
     };
-    Some((Stage::new(code), Recipe { key, origin, width, greatest }))
+    Some((Pass::new(code), Recipe { key, origin, width, greatest }))
 }
 
 pub(crate) fn random(mut random: Random<'_>, pool: &Pool, isa: Isa) -> Result<()> {
@@ -107,8 +107,8 @@ pub(crate) fn random(mut random: Random<'_>, pool: &Pool, isa: Isa) -> Result<()
             }
             // SAFETY: each buffer has room for a tile, and this tile of the destination is this task's alone.
             unsafe {
-                let values = if let Some((stage, recipe)) = &vector {
-                    stage.run(
+                let values = if let Some((pass, recipe)) = &vector {
+                    pass.run(
                         samples,
                         [words.as_ptr().cast(), std::ptr::from_ref(recipe).cast(), spare],
                         words.len(),

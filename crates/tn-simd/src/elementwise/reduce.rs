@@ -7,15 +7,16 @@ use std::ops::Range;
 
 use tn_backend::{DType, Map, Op, Operand, Reduce, Reduction, Result, Scalar};
 
-use super::squeeze::Squeeze;
-use super::stage::{Chain, Scratch, Stage, widest};
+use super::block_fold::BlockFold;
+use super::chain::{Chain, Pass, Scratch, widest};
 use super::tile::{Axes, OPERANDS, Rows, Span, Spans, Tile, Tiling, arrange, take, volume};
 use super::{in_parallel, loops, share};
 use crate::isa::Isa;
 use crate::pool::Pool;
-use crate::tiling::{Address, Axis};
+use crate::tiling::{Address, ByteAxis};
 
-/// The first-level cache against the cost of a fold's last, short steps.
+/// A tile has at most this many bytes. A larger one spends less of its time on the last, short steps of a
+/// fold, but outgrows the first-level cache.
 const TILE_BYTES: usize = 32 << 10;
 /// A run of reduced elements this long is folded where it lies; shorter ones are transposed first.
 const LONG_RUN: usize = 256;
@@ -27,11 +28,11 @@ const TILES_PER_SHARE: usize = 16;
 const DST: usize = 0;
 const SRC: usize = 1;
 
-fn is_kept(axis: &Axis<OPERANDS>) -> bool {
+fn is_kept(axis: &ByteAxis<OPERANDS>) -> bool {
     axis.strides[DST] != 0
 }
 
-struct Job {
+struct ReduceJob {
     tiling: Tiling,
     /// The rows of a tile that make up one row of results; 0 if the tile has a single result.
     kept_rows: usize,
@@ -42,8 +43,8 @@ struct Job {
     src: (Address, Rows),
     before: Chain,
     /// A faster way through `before` and the first folds, for a tile with a single result.
-    squeeze: Option<Squeeze>,
-    combine: Stage,
+    block_fold: Option<BlockFold>,
+    combine: Pass,
     after: Chain,
     dst: (Address, Rows),
 }
@@ -57,7 +58,7 @@ pub(crate) fn reduce(mut reduce: Reduce<'_>, pool: &Pool, isa: Isa) -> Result<()
         let value = Operand::Constant(value.cast(dst.dtype()));
         return super::map(Map::assign(dst, value)?, pool, isa);
     }
-    let job = Job::new(&mut reduce, isa)?;
+    let job = ReduceJob::new(&mut reduce, isa)?;
     // SAFETY: the job describes checked views, of which the destination is exclusive.
     unsafe { job.run(pool, reduce.src().layout().len().saturating_mul(compute.size())) };
     Ok(())
@@ -79,7 +80,7 @@ fn cover(mut axes: Axes, size: usize) -> (Tiling, usize) {
     (Tiling::new(kept, &axes, is_kept), kept_spans)
 }
 
-impl Job {
+impl ReduceJob {
     fn new(reduce: &mut Reduce<'_>, isa: Isa) -> Result<Self> {
         let (reduction, compute, scale, count) =
             (reduce.reduction(), reduce.compute_type(), reduce.scale(), reduce.count());
@@ -90,11 +91,11 @@ impl Job {
         before.scale(scale, compute, isa);
         let is_plain = before.is_empty();
         if reduction.is_magnitude() {
-            before.push(Stage::new(loops::square(compute, isa)));
+            before.push(Pass::new(loops::square(compute, isa)));
         }
         match reduction {
             Reduction::Mean => after.divide(count, partial, isa),
-            Reduction::Magnitude => after.push(Stage::operation(Op::Sqrt, partial, isa)),
+            Reduction::Magnitude => after.push(Pass::operation(Op::Sqrt, partial, isa)),
             _ => {}
         }
         after.cast(partial, dst.dtype(), isa);
@@ -118,8 +119,8 @@ impl Job {
             size: partial.size(),
             src: (Address(src.host_ptr()?.cast_mut()), Rows::new(tiling.spans(), SRC, src.dtype().size())),
             dst: (Address(dst.host_ptr()?), Rows::new(kept, DST, dst.dtype().size())),
-            squeeze: Squeeze::new(reduction, compute, isa).filter(|_| is_plain && kept_spans == 0),
-            combine: Stage::operation(reduction.combiner(), partial, isa),
+            block_fold: BlockFold::new(reduction, compute, isa).filter(|_| is_plain && kept_spans == 0),
+            combine: Pass::operation(reduction.combiner(), partial, isa),
             tiling,
             before,
             after,
@@ -148,7 +149,8 @@ impl Job {
             let mut worker = Worker::new(self, depth);
             for item in items {
                 let (first, part) = (item / shares * depth, share(depth, item % shares, shares));
-                // SAFETY: the caller's promise; each item has its own results or its own partial buffer.
+                // SAFETY: `Reduce::new` checked both views, and each item has its own results or its own
+                // partial buffer.
                 unsafe {
                     let (values, results) = worker.fold_tiles(first + part.start..first + part.end);
                     match partials.get(item) {
@@ -182,7 +184,7 @@ struct Pending {
 }
 
 struct Worker<'a> {
-    job: &'a Job,
+    job: &'a ReduceJob,
     _memory: [Scratch; 2],
     /// Buffers for a whole tile.
     large: [*mut u8; 3],
@@ -193,7 +195,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(job: &'a Job, depth: usize) -> Self {
+    fn new(job: &'a ReduceJob, depth: usize) -> Self {
         // One for each height, one for a new row, and one for a sum.
         let rows = depth.ilog2() as usize + 3;
         let mut memory = [Scratch::new(3, job.bytes[0]), Scratch::new(rows, job.bytes[1])];
@@ -212,7 +214,8 @@ impl<'a> Worker<'a> {
         let (job, [first, second, third]) = (self.job, self.large);
         let results = job.results(job.tiling.tile(tiles.start));
         let width = results.elements();
-        // SAFETY: the caller's promise, and each buffer has room for a tile of the widest type.
+        // SAFETY: each tile lies within the source, which `Reduce::new` checked. `ReduceJob::new` sized each
+        // buffer for a tile of the widest type.
         unsafe {
             for number in tiles {
                 let tile = job.tiling.tile(number);
@@ -224,9 +227,9 @@ impl<'a> Worker<'a> {
                     job.src.1.transfer::<false>(source, second, &tile);
                 }
                 let values = if job.src.1.is_packed() { source } else { second };
-                let values = match job.squeeze {
-                    Some(squeeze) => {
-                        self.fold_rows(third, squeeze.run(third, values, tile.elements()), 1, None)
+                let values = match job.block_fold {
+                    Some(block_fold) => {
+                        self.fold_rows(third, block_fold.run(third, values, tile.elements()), 1, None)
                     }
                     None => {
                         let values = job.before.run(values, third, [first, second], tile.elements());
@@ -253,11 +256,12 @@ impl<'a> Worker<'a> {
         let (row_bytes, [mut to, mut other, _]) = (width * self.job.size, self.large);
         while rows > 1 {
             let half = rows / 2;
-            // SAFETY: the caller's promise; the two buffers take turns, so the output is no input.
+            // SAFETY: `values` holds `rows` rows: the caller's at first, and then those just written. The two
+            // buffers take turns, so the output is no input.
             unsafe {
                 let halves = next.take().map(|next| [next.cast_const(), next.wrapping_add(half * row_bytes)]);
                 let inputs = [values, values.add(half * row_bytes), values];
-                self.job.combine.run_ahead(
+                self.job.combine.run_prefetching(
                     to,
                     inputs,
                     half * width,
@@ -282,7 +286,8 @@ impl<'a> Worker<'a> {
     /// `values` must hold `width` partial results, and unless passing, keep them until [`Self::total`].
     unsafe fn push(&mut self, values: *const u8, is_passing: bool, width: usize) {
         let mut row = Pending { values, height: 0, is_owned: false };
-        // SAFETY: the caller's promise.
+        // SAFETY: `values` and every pending row hold `width` partial results, and a free buffer has room for
+        // as many.
         unsafe {
             while let Some(earlier) = self.pending.pop_if(|earlier| earlier.height == row.height) {
                 row = self.join(earlier, row, width);
@@ -300,7 +305,8 @@ impl<'a> Worker<'a> {
     /// Both rows must hold `width` partial results.
     unsafe fn join(&mut self, earlier: Pending, later: Pending, width: usize) -> Pending {
         let sum = self.free.pop().expect("there is a buffer for a sum");
-        // SAFETY: the caller's promise; a free buffer is neither row.
+        // SAFETY: `push` and `total` pass rows of `width` partial results, and a free buffer is neither of
+        // them.
         unsafe { self.job.combine.run(sum, [earlier.values, later.values, later.values], width) };
         self.free.extend(
             [&earlier, &later].into_iter().filter(|row| row.is_owned).map(|row| row.values.cast_mut()),
@@ -315,7 +321,8 @@ impl<'a> Worker<'a> {
     unsafe fn total(&mut self, width: usize) -> *const u8 {
         let mut total = self.pending.pop().expect("a group has a tile");
         while let Some(earlier) = self.pending.pop() {
-            // SAFETY: the caller's promise.
+            // SAFETY: `push` copied each row that would not last, so all pending rows still hold `width`
+            // results.
             total = unsafe { self.join(earlier, total, width) };
         }
         self.free.extend(total.is_owned.then_some(total.values.cast_mut()));
@@ -326,7 +333,8 @@ impl<'a> Worker<'a> {
     /// `values` must hold the results, and nothing else may touch their part of the destination.
     unsafe fn finish(&self, values: *const u8, results: &Tile) {
         let (job, [first, second, third]) = (self.job, self.large);
-        // SAFETY: the caller's promise; `values` is none of the large buffers.
+        // SAFETY: `total` returned `values`, so it is a row of results and none of the large buffers.
+        // `ReduceJob::run` finishes each tile of the destination once.
         unsafe {
             let values = job.after.run(values, third, [first, second], results.elements());
             job.dst.1.transfer::<true>(job.dst.0.offset(results.offsets[DST]), values.cast_mut(), results);

@@ -3,22 +3,22 @@
 use smallvec::SmallVec;
 
 use crate::isa::Isa;
-use crate::tiling::{Ahead, Axis, Footprint};
+use crate::tiling::{ByteAxis, Footprint, Prefetcher};
 use crate::transpose::TileCopy;
 
 /// A destination and up to three sources.
 pub(super) const OPERANDS: usize = 4;
 
-pub(super) type Axes = SmallVec<[Axis<OPERANDS>; 6]>;
+pub(super) type Axes = SmallVec<[ByteAxis<OPERANDS>; 6]>;
 
-const UNIT: Axis<OPERANDS> = Axis { extent: 1, strides: [0; OPERANDS] };
+const UNIT: ByteAxis<OPERANDS> = ByteAxis { extent: 1, strides: [0; OPERANDS] };
 
 /// The long axes of a non-empty shape, fastest in operand `lead` first, with packed neighbours
 /// fused. `stride(operand, axis)` is in bytes.
 pub(super) fn arrange(shape: &[usize], lead: usize, stride: impl Fn(usize, usize) -> isize) -> Axes {
     let long = (0..shape.len()).rev().filter(|&at| shape[at] > 1);
     let mut axes: Axes = long
-        .map(|at| Axis { extent: shape[at], strides: std::array::from_fn(|operand| stride(operand, at)) })
+        .map(|at| ByteAxis { extent: shape[at], strides: std::array::from_fn(|operand| stride(operand, at)) })
         .collect();
     axes.sort_by_key(|axis| speed(axis, lead));
     let mut fused = Axes::new();
@@ -36,14 +36,14 @@ pub(super) fn arrange(shape: &[usize], lead: usize, stride: impl Fn(usize, usize
 }
 
 /// A key that sorts fast axes first, and those along which the operand stands still last.
-pub(super) fn speed(axis: &Axis<OPERANDS>, operand: usize) -> usize {
+pub(super) fn speed(axis: &ByteAxis<OPERANDS>, operand: usize) -> usize {
     axis.strides[operand].unsigned_abs().wrapping_sub(1)
 }
 
 /// An axis, of which a tile takes `step` indices.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
-    pub axis: Axis<OPERANDS>,
+    pub axis: ByteAxis<OPERANDS>,
     pub step: usize,
 }
 
@@ -107,8 +107,8 @@ impl Tiling {
     /// marks come after all others.
     pub(super) fn new(
         mut spans: Spans,
-        rest: &[Axis<OPERANDS>],
-        is_late: impl Fn(&Axis<OPERANDS>) -> bool,
+        rest: &[ByteAxis<OPERANDS>],
+        is_late: impl Fn(&ByteAxis<OPERANDS>) -> bool,
     ) -> Self {
         if spans.is_empty() {
             spans.push(Span::UNIT);
@@ -126,7 +126,7 @@ impl Tiling {
     }
 
     /// The number of tiles along the axes that `counts` marks.
-    pub(super) fn count(&self, counts: impl Fn(&Axis<OPERANDS>) -> bool) -> usize {
+    pub(super) fn count(&self, counts: impl Fn(&ByteAxis<OPERANDS>) -> bool) -> usize {
         self.outer.iter().filter(|(span, _)| counts(&span.axis)).map(|(span, _)| span.tiles()).product()
     }
 
@@ -172,7 +172,10 @@ impl VectorCopy {
         let mut packed = size;
         let paired = |span: &Span| {
             packed *= span.step;
-            Axis { extent: span.step, strides: [span.axis.strides[operand], (packed / span.step) as isize] }
+            ByteAxis {
+                extent: span.step,
+                strides: [span.axis.strides[operand], (packed / span.step) as isize],
+            }
         };
         let axes: Vec<_> = spans.iter().filter(|span| span.step > 1).map(paired).collect();
         (size >= 4 && axes.len() > 1 && axes.iter().all(|axis| axis.strides[0] != 0)).then(|| Self {
@@ -185,9 +188,10 @@ impl VectorCopy {
     /// # Safety
     /// As for [`Rows::transfer`], of a whole tile. `next` may be any address.
     pub(super) unsafe fn run(&self, strided: *const u8, packed: *mut u8, next: *const u8) {
-        let ahead = self.footprint.over(next, self.copy.fetches()).unwrap_or(Ahead::NOTHING);
-        // SAFETY: the caller's promise.
-        unsafe { self.copy.run(strided, packed, false, [ahead, Ahead::NOTHING]) }
+        let prefetcher = self.footprint.over(next, self.copy.fetches()).unwrap_or(Prefetcher::NOTHING);
+        // SAFETY: `new` made the copy from the spans of a whole tile, which this function requires at both
+        // pointers.
+        unsafe { self.copy.run(strided, packed, false, [prefetcher, Prefetcher::NOTHING]) }
     }
 }
 
@@ -213,8 +217,9 @@ impl Rows {
     }
 
     pub(super) fn starts(spans: &[Span], operand: usize) -> Vec<isize> {
-        let across =
-            spans[1..].iter().map(|span| Axis { extent: span.step, strides: [span.axis.strides[operand]] });
+        let across = spans[1..]
+            .iter()
+            .map(|span| ByteAxis { extent: span.step, strides: [span.axis.strides[operand]] });
         crate::tiling::offsets(across).into_flattened()
     }
 
@@ -227,7 +232,8 @@ impl Rows {
     /// # Safety
     /// The tile's elements and the buffer must be valid, and must not overlap.
     pub(super) unsafe fn transfer<const OUT: bool>(&self, strided: *mut u8, packed: *mut u8, tile: &Tile) {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires a valid tile and a buffer apart from it. Each arm moves elements of
+        // the tile's own size, as bytes, which need no alignment.
         unsafe {
             match self.size {
                 _ if self.is_packed() => copy::<u8, OUT>(strided, packed, tile.elements() * self.size),
@@ -281,10 +287,11 @@ impl Rows {
 }
 
 /// # Safety
-/// As for `copy_nonoverlapping`.
+/// Both pointers are valid and aligned for `count` elements, which do not overlap.
 #[inline(always)]
 unsafe fn copy<T, const OUT: bool>(strided: *mut T, packed: *mut T, count: usize) {
     let (from, to) = if OUT { (packed, strided) } else { (strided, packed) };
-    // SAFETY: the caller's promise.
+    // SAFETY: `Rows` passes `count` elements of a tile and their places in a buffer, which lies apart from
+    // it.
     unsafe { std::ptr::copy_nonoverlapping(from, to, count) }
 }

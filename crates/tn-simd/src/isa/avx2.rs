@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Register, methods};
+use super::{Register, VectorKernel, methods};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx2(__m256);
@@ -31,8 +31,9 @@ impl Register for Avx2 {
     type Mask = __m256i;
 
     #[target_feature(enable = "avx2,fma")]
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>) {
-        // SAFETY: the caller's promises are the kernel's.
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>) {
+        // SAFETY: `Isa::available` detected this instruction set, and `enter` requires all else that `K`
+        // does.
         unsafe { K::run::<Self>(arguments) }
     }
 

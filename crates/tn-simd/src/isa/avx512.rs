@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Register, methods};
+use super::{Register, VectorKernel, methods};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx512(__m512);
@@ -44,8 +44,9 @@ impl Register for Avx512 {
     type Mask = __mmask16;
 
     #[target_feature(enable = "avx512f")]
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>) {
-        // SAFETY: the caller's promises are the kernel's.
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>) {
+        // SAFETY: `Isa::available` detected this instruction set, and `enter` requires all else that `K`
+        // does.
         unsafe { K::run::<Self>(arguments) }
     }
 

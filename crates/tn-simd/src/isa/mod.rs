@@ -33,7 +33,8 @@ pub(crate) trait Register: Copy {
     /// Selects some words of a register.
     type Mask: Copy;
 
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>);
+    /// Runs `K` with the instruction set switched on. The arguments must be valid as `K` states.
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>);
 
     unsafe fn zero() -> Self;
     /// The mask of the first `words` words.
@@ -47,7 +48,8 @@ pub(crate) trait Register: Copy {
     /// A store that may bypass the caches, aligned to the register. [`fence`] must follow.
     #[inline(always)]
     unsafe fn stream(self, to: *mut u8) {
-        // SAFETY: the caller's promise covers a plain store.
+        // SAFETY: `stream` requires a pointer that is valid for a whole register, which is all that `store`
+        // needs.
         unsafe { self.store(to) }
     }
 
@@ -67,7 +69,7 @@ pub(crate) trait Register: Copy {
     /// The first number of each pair twice, and the second twice.
     #[inline(always)]
     unsafe fn spread<const D: bool>(self) -> [Self; 2] {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: a shuffle needs only the instruction set, which every method of the trait requires.
         unsafe { self.interleave(self, if D { 2 } else { 1 }) }
     }
 
@@ -88,7 +90,7 @@ pub(crate) trait Register: Copy {
 }
 
 /// Code that is generic over the register.
-pub(crate) trait Kernel {
+pub(crate) trait VectorKernel {
     type Arguments<'a>;
 
     /// # Safety

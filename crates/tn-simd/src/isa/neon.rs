@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 
 use super::portable::{read_words, write_words};
-use super::{Kernel, Register, methods};
+use super::{Register, VectorKernel, methods};
 
 #[derive(Clone, Copy)]
 pub(super) struct Neon(float32x4_t);
@@ -21,8 +21,9 @@ impl Register for Neon {
     type Mask = usize;
 
     #[target_feature(enable = "neon")]
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>) {
-        // SAFETY: the caller's promises are the kernel's.
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>) {
+        // SAFETY: `Isa::available` detected this instruction set, and `enter` requires all else that `K`
+        // does.
         unsafe { K::run::<Self>(arguments) }
     }
 

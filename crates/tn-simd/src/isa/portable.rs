@@ -2,7 +2,7 @@
 
 use bytemuck::cast;
 
-use super::{Kernel, Register, methods};
+use super::{Register, VectorKernel, methods};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable([u32; 4]);
@@ -47,8 +47,8 @@ impl Register for Portable {
     const COUNT: usize = 8;
     type Mask = usize;
 
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>) {
-        // SAFETY: the caller's promises are the kernel's.
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>) {
+        // SAFETY: this register needs no instruction set, and `enter` requires all else that `K` does.
         unsafe { K::run::<Self>(arguments) }
     }
 

@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use tn_backend::contraction::{Block, Pair, Place, Program, Signature, Stage, Step};
 use tn_backend::{Error, Result};
 
-use super::{BlockCode, Code, Compiled, Slot, StageCode};
-use crate::engine::{CACHE_BYTES, Engine, Kernel, Setting};
+use super::{BlockCode, Compiled, Slot, StageCode, StepCode};
+use crate::engine::{CACHE_BYTES, Engine, PreparedPair, Setting};
 
-/// Iterations that a thread takes at once, as a share of all: fewer atomics against an even finish.
+/// A block's iterations are handed out in this many batches for each thread. More batches even out the
+/// finishing times, but each costs an atomic addition and restarts the prefetching.
 const BATCHES_PER_THREAD: usize = 32;
 /// A smaller input is not worth prefetching.
 const LEAST_COLD_BYTES: usize = 4 << 10;
@@ -23,7 +24,7 @@ struct Compiler<'a> {
     /// Whether the inputs together outgrow the cache, so that each has left it since the last run.
     cold_inputs: bool,
     /// Networks repeat their steps, and a shared kernel is prepared once and stays in cache.
-    kernels: FxHashMap<(&'a Pair, Setting), Arc<Kernel>>,
+    kernels: FxHashMap<(&'a Pair, Setting), Arc<PreparedPair>>,
     /// The steps prepared so far, and the most workspace that a stage of them needs.
     steps: usize,
     workspace: usize,
@@ -67,7 +68,7 @@ impl<'a> Compiler<'a> {
         Ok(BlockCode { counts, steps, iterations, batch: iterations.div_ceil(threads * BATCHES_PER_THREAD) })
     }
 
-    fn step(&mut self, step: &'a Step, threads: usize) -> Result<Code> {
+    fn step(&mut self, step: &'a Step, threads: usize) -> Result<StepCode> {
         let (number, (a, b, result)) = (self.steps, step.places());
         self.steps += 1;
         let spans = step.reach().each_ref().map(|reach| self.bytes(reach.len()));
@@ -81,7 +82,7 @@ impl<'a> Compiler<'a> {
         let (cold, variant) =
             ([is_cold(Some(a), 0), is_cold(b, 1), false], self.variants.get(number).copied().unwrap_or(0));
         let setting = Setting { whole_bytes: looped.then_some(spans), cold, threads, variant };
-        Ok(Code {
+        Ok(StepCode {
             number,
             kernel: self.kernel(step.pair(), setting)?,
             last: step.last_pair().map(|pair| self.kernel(pair, setting)).transpose()?,
@@ -96,7 +97,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn kernel(&mut self, pair: &'a Pair, setting: Setting) -> Result<Arc<Kernel>> {
+    fn kernel(&mut self, pair: &'a Pair, setting: Setting) -> Result<Arc<PreparedPair>> {
         Ok(Arc::clone(match self.kernels.entry((pair, setting)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Arc::new(self.engine.kernel(pair, setting)?)),

@@ -11,12 +11,13 @@ use smallvec::SmallVec;
 use tn_backend::contraction::{Place, Prepared, Run, Signature, StepProfile};
 use tn_backend::{Error, Layout, Result};
 
-use crate::contract::{Scale, Then, VARIANTS};
-use crate::engine::Kernel;
+use crate::contract::{NextStep, Scale, VARIANTS};
+use crate::engine::PreparedPair;
 use crate::pool::Pool;
 use crate::tiling::Address;
 
-/// How many steps ahead to look for one to prefetch for.
+/// A step searches this many later steps for one whose operands it can prefetch. A longer search gets past
+/// more tiny steps, but takes time in every step.
 const LOOK_AHEAD: usize = 3;
 
 /// An operand's address: an entry of a run's table of bases, or the scratch area, and an offset.
@@ -27,12 +28,12 @@ struct Slot {
 }
 
 #[derive(Debug)]
-struct Code {
+struct StepCode {
     /// The step's position among all of the program's.
     number: usize,
-    kernel: Arc<Kernel>,
+    kernel: Arc<PreparedPair>,
     /// For a short last iteration.
-    last: Option<Arc<Kernel>>,
+    last: Option<Arc<PreparedPair>>,
     slots: [Slot; 3],
     /// Bytes per iteration of each of the block's loops.
     strides: Vec<[isize; 3]>,
@@ -43,7 +44,7 @@ struct Code {
 #[derive(Debug)]
 struct BlockCode {
     counts: Vec<usize>,
-    steps: Vec<Code>,
+    steps: Vec<StepCode>,
     /// The iterations, and how many of them make a batch.
     iterations: usize,
     batch: usize,
@@ -51,7 +52,7 @@ struct BlockCode {
 
 #[derive(Debug)]
 enum StageCode {
-    Step(Code),
+    Step(StepCode),
     Blocks {
         blocks: Vec<BlockCode>,
         scratch: usize,
@@ -117,7 +118,9 @@ impl Compiled {
                     self.pool.run(threads, &|task, _| {
                         let scratch = arena.offset((scratch + task * scratch_bytes) as isize);
                         let workspace = workspace.offset((task * thread_workspace) as isize);
-                        // SAFETY: as above; each task has its own scratch area and workspace.
+                        // SAFETY: `Program::new` and `Run::new` checked every place. `Program::new` found a
+                        // scratch area for each task in the arena, and `Compiler::stage` reserved a workspace
+                        // for each.
                         if let Err(error) = unsafe { run_blocks(blocks, &next, &context, scratch, workspace) }
                         {
                             failure.get_or_init(|| error);
@@ -153,7 +156,7 @@ impl BlockCode {
 /// Takes batches of iterations, numbered through all blocks, until there are none left.
 ///
 /// # Safety
-/// As for [`Code::run`].
+/// As for [`StepCode::run`], and all threads of the stage share `next`, which starts at 0.
 unsafe fn run_blocks(
     blocks: &[BlockCode],
     next: &AtomicUsize,
@@ -175,7 +178,9 @@ unsafe fn run_blocks(
                 let again = block.steps.iter().filter(|_| iteration + 1 < end).map(|code| (code, next));
                 for (at, code) in block.steps.iter().enumerate() {
                     let later = block.steps[at + 1..].iter().map(|code| (code, now)).chain(again.clone());
-                    // SAFETY: the caller's promise; iterations write disjoint elements.
+                    // SAFETY: `execute` passed the bases of a checked run, and this task's own scratch area
+                    // and workspace. `next` gives each iteration to one thread, and the block's iterations
+                    // write disjoint elements.
                     unsafe { code.run(now, None, is_last, workspace, later) }?;
                 }
             }
@@ -186,7 +191,7 @@ unsafe fn run_blocks(
     Ok(())
 }
 
-impl Code {
+impl StepCode {
     fn workspace(&self, threads: usize) -> usize {
         self.kernel.workspace(threads).max(self.last.as_ref().map_or(0, |last| last.workspace(threads)))
     }
@@ -212,25 +217,26 @@ impl Code {
         pool: Option<&Pool>,
         is_last: bool,
         workspace: *mut u8,
-        later: impl Iterator<Item = (&'a Code, Frame<'a>)>,
+        later: impl Iterator<Item = (&'a StepCode, Frame<'a>)>,
     ) -> Result<()> {
         let (context, operands) = (frame.context, self.operands(frame));
-        let then = self.kernel.prefetching().filter(|_| context.has_cold).and_then(|_| {
+        let next_step = self.kernel.prefetching().filter(|_| context.has_cold).and_then(|_| {
             let (contraction, code, frame) = later
                 .take(LOOK_AHEAD)
                 .find_map(|(code, frame)| Some((code.kernel.prefetching()?, code, frame)))?;
-            code.is_cold.then(|| Then { contraction, operands: code.operands(frame).map(Address) })
+            code.is_cold.then(|| NextStep { contraction, operands: code.operands(frame).map(Address) })
         });
         let kernel = self.last.as_ref().filter(|_| is_last).unwrap_or(&self.kernel);
         let timer = context.times.get(self.number).map(|time| (time, Instant::now()));
-        // SAFETY: the caller's promise.
+        // SAFETY: `Program::new` checked that the step's result overlaps no operand, and `Run::new` that all
+        // three lie within the views behind the bases. The `Signature` reserved the kernel's workspace.
         unsafe {
             kernel.run(
                 pool,
                 operands,
                 workspace,
                 if self.writes_output { &context.scale } else { &Scale::SET },
-                then,
+                next_step,
             )
         }?;
         if let Some((time, start)) = timer {
@@ -252,7 +258,7 @@ impl Prepared for Compiled {
     fn profile(&self, run: Run<'_, '_>) -> Result<Vec<StepProfile>> {
         let times: Vec<AtomicU64> = (0..self.steps).map(|_| AtomicU64::new(0)).collect();
         self.execute(run, &times)?;
-        let report = |code: &Code, note: &str, threads: usize, tasks: usize| {
+        let report = |code: &StepCode, note: &str, threads: usize, tasks: usize| {
             let seconds = times[code.number].load(Relaxed) as f64 * 1e-9 / threads as f64;
             let mut profile = StepProfile::new(code.kernel.name() + note, seconds);
             profile.tasks = tasks;

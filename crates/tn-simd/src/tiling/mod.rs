@@ -1,10 +1,10 @@
 //! Cutting strided axes into tiles, and walking over the tiles.
 
-mod ahead;
 mod nest;
+mod prefetch;
 
-pub(crate) use ahead::{Ahead, Aheads, Footprint};
 pub(crate) use nest::{Nest, Position, variants};
+pub(crate) use prefetch::{Footprint, Prefetcher, Prefetchers};
 use smallvec::SmallVec;
 
 /// A list with an entry per axis.
@@ -12,7 +12,7 @@ pub(crate) type PerAxis<T> = SmallVec<[T; 24]>;
 
 /// An extent, with a stride in bytes for each of `N` operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Axis<const N: usize> {
+pub(crate) struct ByteAxis<const N: usize> {
     pub extent: usize,
     pub strides: [isize; N],
 }
@@ -21,9 +21,9 @@ pub(crate) struct Axis<const N: usize> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address(pub *mut u8);
 
-// SAFETY: an address alone gives no access.
+// SAFETY: moving an address to another thread gives no access to what it points at.
 unsafe impl Send for Address {}
-// SAFETY: likewise.
+// SAFETY: sharing an address gives no access either; only an `unsafe` block can dereference it.
 unsafe impl Sync for Address {}
 
 impl Address {
@@ -33,7 +33,7 @@ impl Address {
 }
 
 /// The offsets of every index of `axes`, the first axis fastest.
-pub(crate) fn offsets<const N: usize>(axes: impl IntoIterator<Item = Axis<N>>) -> Vec<[isize; N]> {
+pub(crate) fn offsets<const N: usize>(axes: impl IntoIterator<Item = ByteAxis<N>>) -> Vec<[isize; N]> {
     let mut table = vec![[0; N]];
     for axis in axes {
         let len = table.len();
@@ -48,7 +48,7 @@ pub(crate) fn offsets<const N: usize>(axes: impl IntoIterator<Item = Axis<N>>) -
 }
 
 /// The axes that `operand` has, by their index, fastest first.
-pub(crate) fn fastest_first<const N: usize>(axes: &[Axis<N>], operand: usize) -> PerAxis<usize> {
+pub(crate) fn fastest_first<const N: usize>(axes: &[ByteAxis<N>], operand: usize) -> PerAxis<usize> {
     let mut order: PerAxis<usize> = (0..axes.len()).filter(|&at| axes[at].strides[operand] != 0).collect();
     order.sort_unstable_by_key(|&at| (axes[at].strides[operand].unsigned_abs(), at));
     order
@@ -57,7 +57,7 @@ pub(crate) fn fastest_first<const N: usize>(axes: &[Axis<N>], operand: usize) ->
 /// How many of `order`, from the first, follow one another without a gap in `operand`, given that
 /// the first should have stride `unit`; and the bytes that they cover.
 pub(crate) fn packed<const N: usize>(
-    axes: &[Axis<N>],
+    axes: &[ByteAxis<N>],
     order: &[usize],
     operand: usize,
     unit: usize,
@@ -73,11 +73,11 @@ pub(crate) fn packed<const N: usize>(
 }
 
 /// `axes` with the extents of one tile, leaving out those that become 1.
-pub(crate) fn narrowed<const N: usize>(axes: &[Axis<N>], extents: &[usize]) -> PerAxis<Axis<N>> {
+pub(crate) fn narrowed<const N: usize>(axes: &[ByteAxis<N>], extents: &[usize]) -> PerAxis<ByteAxis<N>> {
     axes.iter()
         .zip(extents)
         .filter(|pair| *pair.1 != 1)
-        .map(|(axis, &extent)| Axis { extent, ..*axis })
+        .map(|(axis, &extent)| ByteAxis { extent, ..*axis })
         .collect()
 }
 
@@ -125,7 +125,7 @@ impl Growth {
     /// `enough` elements. `orders` lists each operand's axes, fastest first.
     pub(crate) fn grow<const N: usize>(
         &mut self,
-        axes: &[Axis<N>],
+        axes: &[ByteAxis<N>],
         orders: &[(&[usize], f64)],
         enough: usize,
         eligible: &dyn Fn(usize) -> bool,

@@ -3,7 +3,7 @@
 //! Where a tile's extent does not divide its axis, the last tile along it is shorter. Each such
 //! axis has a bit, and a tile's variant is the set of axes along which it is short.
 
-use super::{Axis, PerAxis};
+use super::{ByteAxis, PerAxis};
 
 #[derive(Clone, Copy, Debug)]
 struct Loop<const N: usize> {
@@ -28,7 +28,7 @@ pub(crate) struct Position<const N: usize> {
 
 /// The variant bit of each axis, and the extents of each variant.
 pub(crate) fn variants<const N: usize>(
-    axes: &[Axis<N>],
+    axes: &[ByteAxis<N>],
     tile: &[usize],
 ) -> (PerAxis<usize>, Vec<PerAxis<usize>>) {
     let mut all = vec![PerAxis::from_slice(tile)];
@@ -44,7 +44,7 @@ pub(crate) fn variants<const N: usize>(
 impl<const N: usize> Nest<N> {
     /// Loops over the axes in `order`, the first one innermost.
     pub(crate) fn new(
-        axes: &[Axis<N>],
+        axes: &[ByteAxis<N>],
         tile: &[usize],
         bits: &[usize],
         order: impl IntoIterator<Item = usize>,

@@ -1,9 +1,9 @@
 //! The loops that copy one tile. Each moves one piece at every offset of [`Tables::inner`].
 
-use crate::isa::{Kernel, Register, WORD};
-use crate::tiling::Ahead;
+use crate::isa::{Register, VectorKernel, WORD};
+use crate::tiling::Prefetcher;
 
-/// Rows that [`Windows`] gathers together, sharing the loads of their indices.
+/// [`Windows`] gathers this many rows together, which share the loads of their indices.
 pub(super) const WINDOW_ROWS: usize = 4;
 
 /// One load from the source, and where its words go in a destination vector.
@@ -40,7 +40,7 @@ pub(super) struct Call<'a> {
     pub destination: *mut u8,
     pub stream: bool,
     /// Each is called once per piece.
-    pub ahead: [Ahead<'a>; 2],
+    pub prefetchers: [Prefetcher<'a>; 2],
 }
 
 /// What distinguishes the kernels.
@@ -60,7 +60,7 @@ trait Piece {
 
 macro_rules! kernel {
     ($name:ty $(, $n:ident)?) => {
-        impl $(<const $n: usize>)? Kernel for $name {
+        impl $(<const $n: usize>)? VectorKernel for $name {
             type Arguments<'a> = Call<'a>;
 
             #[inline(always)]
@@ -71,7 +71,8 @@ macro_rules! kernel {
                     let source = call.source.wrapping_offset(outer[0]);
                     let destination = call.destination.wrapping_offset(outer[1]);
                     for rows in call.tables.inner.chunks_exact(Self::ROWS) {
-                        // SAFETY: the caller's promises are the piece's.
+                        // SAFETY: `TileCopy::new` made every sum of an outer and an inner offset the start of
+                        // a piece of the tile, and `TileCopy::run` requires the whole tile to be valid.
                         unsafe { Self::copy::<R>(&mut call, source, destination, rows) }
                     }
                 }
@@ -87,8 +88,8 @@ kernel!(Elements<W>, W);
 impl Call<'_> {
     #[inline(always)]
     fn fetch(&mut self) {
-        self.ahead[0].fetch();
-        self.ahead[1].fetch();
+        self.prefetchers[0].fetch();
+        self.prefetchers[1].fetch();
     }
 
     /// # Safety
@@ -110,6 +111,7 @@ impl Call<'_> {
 pub(super) struct Runs;
 
 impl Runs {
+    /// The vectors that are copied between two bursts of prefetches.
     pub(super) const STRETCH: usize = 8;
 }
 
@@ -154,21 +156,27 @@ pub(super) struct Squares<const N: usize>;
 
 impl<const N: usize> Squares<N> {
     /// Exchanges the off-diagonal blocks of `S` by `S` units.
+    ///
+    /// # Safety
+    /// The processor has `R`'s instruction set.
     #[inline(always)]
     unsafe fn exchange<R: Register, const S: usize>(square: &mut [R; N]) {
         if S < N {
             for pair in 0..N / 2 {
                 let row = pair / S * 2 * S + pair % S;
-                // SAFETY: the caller vouches for the instruction set.
+                // SAFETY: this needs only `R`'s instruction set, which `Isa` detected before it chose the
+                // kernel.
                 [square[row], square[row + S]] =
                     unsafe { square[row].interleave(square[row + S], S * R::WORDS / N) };
             }
         }
     }
 
+    /// # Safety
+    /// The processor has `R`'s instruction set.
     #[inline(always)]
     unsafe fn transpose<R: Register>(square: &mut [R; N]) {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: this needs only `R`'s instruction set, which `Isa` detected before it chose the kernel.
         unsafe {
             Self::exchange::<R, 1>(square);
             Self::exchange::<R, 2>(square);

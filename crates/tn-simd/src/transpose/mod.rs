@@ -11,7 +11,9 @@ use tile::{DESTINATION, SOURCE};
 
 use crate::isa::{Isa, LINE, fence};
 use crate::pool::Pool;
-use crate::tiling::{Address, Ahead, Axis, Footprint, Growth, Nest, fastest_first, narrowed, variants};
+use crate::tiling::{
+    Address, ByteAxis, Footprint, Growth, Nest, Prefetcher, fastest_first, narrowed, variants,
+};
 
 /// Two tiles of this size, this one and the next, sit well within the second-level cache.
 const TILE_BYTES: usize = 64 << 10;
@@ -19,9 +21,10 @@ const TILE_BYTES: usize = 64 << 10;
 const PREFETCHED_BYTES: usize = 2 << 20;
 /// From this size on a result would not stay in any cache, so its stores bypass them.
 pub(crate) const STREAMED_BYTES: usize = 12 << 20;
-/// The least that is worth a task of its own.
+/// A copy gets one task for each this many bytes. Smaller tasks would not repay handing them out.
 const TASK_BYTES: usize = 64 << 10;
-/// Tasks per thread: even finishing times against restarts of the prefetching.
+/// Work is cut into at most this many tasks for each thread. More tasks even out the finishing times, but
+/// each restarts the prefetching.
 pub(crate) const TASKS_PER_THREAD: usize = 8;
 
 /// A prepared copy.
@@ -36,7 +39,7 @@ pub(crate) struct Transpose {
 impl Transpose {
     /// `axes` has the source's and the destination's strides in bytes, and no extent of 0 or 1.
     /// `element` is 4, 8 or 16 bytes, and the destination is part of a tensor of `whole_bytes`.
-    pub(crate) fn new(axes: &[Axis<2>], element: usize, whole_bytes: usize, isa: Isa) -> Self {
+    pub(crate) fn new(axes: &[ByteAxis<2>], element: usize, whole_bytes: usize, isa: Isa) -> Self {
         let bytes = element * axes.iter().map(|axis| axis.extent).product::<usize>();
         let orders = [SOURCE, DESTINATION].map(|side| fastest_first(axes, side));
         let mut growth = Growth::new(axes.len());
@@ -98,20 +101,20 @@ impl Transpose {
             while let Some(at) = walk.next() {
                 let copy = &self.tiles[at.variant].0;
                 let to = destination.offset(at.offsets[DESTINATION]);
-                let mut ahead = [Ahead::NOTHING; 2];
+                let mut prefetchers = [Prefetcher::NOTHING; 2];
                 if let Some(next) = walk.peek() {
                     let footprints = &self.tiles[next.variant].1;
-                    ahead[0] = footprints[SOURCE]
+                    prefetchers[0] = footprints[SOURCE]
                         .over(source.offset(next.offsets[SOURCE]), copy.fetches())
-                        .unwrap_or(Ahead::NOTHING);
+                        .unwrap_or(Prefetcher::NOTHING);
                     if !(stream && copy.can_stream(to)) {
-                        ahead[1] = footprints[DESTINATION]
+                        prefetchers[1] = footprints[DESTINATION]
                             .over(destination.offset(next.offsets[DESTINATION]), copy.fetches())
-                            .unwrap_or(Ahead::NOTHING);
+                            .unwrap_or(Prefetcher::NOTHING);
                     }
                 }
                 // SAFETY: the tiles partition the tensor, and each belongs to one task.
-                unsafe { copy.run(source.offset(at.offsets[SOURCE]), to, stream, ahead) };
+                unsafe { copy.run(source.offset(at.offsets[SOURCE]), to, stream, prefetchers) };
             }
             if stream {
                 fence();

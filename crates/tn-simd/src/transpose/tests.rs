@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::tile::{DESTINATION, SOURCE, TileCopy};
-use crate::isa::{Kernel, Register, WORD, methods};
-use crate::tiling::{Ahead, Axis, offsets};
+use crate::isa::{Register, VectorKernel, WORD, methods};
+use crate::tiling::{ByteAxis, Prefetcher, offsets};
 
 thread_local! {
     /// The address of every word that was loaded.
@@ -27,7 +27,7 @@ impl Register for Recording {
     const PICKS: bool = true;
     type Mask = u16;
 
-    unsafe fn enter<K: Kernel>(arguments: &mut K::Arguments<'_>) {
+    unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>) {
         // SAFETY: this register needs no instruction set, and `enter` requires all else that `K` does.
         unsafe { K::run::<Self>(arguments) }
     }
@@ -67,9 +67,9 @@ impl Register for Recording {
 }
 
 /// A permuted source with gaps, and a packed destination.
-fn random_axes(rng: &mut Rng, element: usize) -> Vec<Axis<2>> {
+fn random_axes(rng: &mut Rng, element: usize) -> Vec<ByteAxis<2>> {
     let extents: Vec<usize> = (0..rng.usize(1..4)).map(|_| [2, 2, 3, 4, 8, 17][rng.usize(..6)]).collect();
-    let mut axes: Vec<_> = extents.into_iter().map(|extent| Axis { extent, strides: [0; 2] }).collect();
+    let mut axes: Vec<_> = extents.into_iter().map(|extent| ByteAxis { extent, strides: [0; 2] }).collect();
     for side in [SOURCE, DESTINATION] {
         rng.shuffle(&mut axes);
         let mut stride = element;
@@ -90,14 +90,14 @@ fn a_copy_loads_no_gap() {
         let mut axes = random_axes(rng, element);
         let copy = TileCopy::for_register::<Recording>(&axes, element);
 
-        axes.push(Axis { extent: element / WORD, strides: [WORD as isize; 2] });
+        axes.push(ByteAxis { extent: element / WORD, strides: [WORD as isize; 2] });
         let words: Vec<_> =
             offsets(axes).into_iter().map(|at| at.map(|bytes| bytes as usize / WORD)).collect();
         let source: Vec<u32> = (0..=words[words.len() - 1][SOURCE] as u32).collect();
         let mut destination = vec![u32::MAX; words.len()];
         // SAFETY: the source reaches to the last word of the tile, and the destination is packed.
         unsafe {
-            copy.run(source.as_ptr().cast(), destination.as_mut_ptr().cast(), false, [Ahead::NOTHING; 2])
+            copy.run(source.as_ptr().cast(), destination.as_mut_ptr().cast(), false, [Prefetcher::NOTHING; 2])
         };
 
         assert!(words.iter().all(|at| destination[at[DESTINATION]] == source[at[SOURCE]]), "seed {seed}");

@@ -2,16 +2,40 @@
 
 use super::kernels::{Call, Elements, Runs, Squares, Tables, WINDOW_ROWS, Window, Windows};
 use crate::isa::{ForRegister, Isa, LINE, Register, Shape, WORD};
-use crate::tiling::{Ahead, Axis, PerAxis, fastest_first, filled, offsets, packed};
+use crate::tiling::{ByteAxis, PerAxis, Prefetcher, fastest_first, filled, offsets, packed};
 
 pub(super) const SOURCE: usize = 0;
 pub(super) const DESTINATION: usize = 1;
-/// Entries of an inner table: short loops against tables that crowd the cache.
+/// An inner table takes in axes until it has this many entries. More entries make longer loops, but the
+/// tables then crowd the cache.
 const INNER_ENTRIES: usize = 32;
-/// The longest destination run that gets windows; each of its vectors has a table.
+/// Windows serve only destination runs of up to this many vectors, since each vector needs a table.
 const WINDOW_VECTORS: usize = 32;
 /// Runs that are not aligned are streamed from this length on, where their ragged ends matter little.
 const STREAMED_RUN: usize = 8 * LINE;
+/// Windows take in no further axis once they fill this share of their vectors.
+const FULL_WINDOWS: f64 = 0.95;
+/// The widest unit, in bytes, that [`Elements`] moves.
+const WIDEST_UNIT: usize = 16;
+
+// The cycles below are rough estimates for data in cache. They only rank the ways to copy one tile.
+
+/// The cycles to start a contiguous run.
+const RUN_CYCLES: f64 = 2.0;
+/// The cycles to load and store one vector.
+const VECTOR_CYCLES: f64 = 1.5;
+/// The extra cycles for a run that ends within a vector, on a processor with mask registers.
+const FAST_MASK_CYCLES: f64 = 1.0;
+/// The same on a processor without them.
+const SLOW_MASK_CYCLES: f64 = 6.0;
+/// The cycles to move one unit through a scalar register.
+const UNIT_CYCLES: f64 = 1.3;
+/// The cycles that a vector spends in each round of shuffles that transposes a square.
+const SHUFFLE_CYCLES: f64 = 0.7;
+/// The cycles to load one window and pick its words.
+const WINDOW_CYCLES: f64 = 1.1;
+/// A penalty that falls as squares take in more axes of the destination, so that longer runs win a tie.
+const SHORT_RUN_CYCLES: f64 = 0.1;
 
 type Code = unsafe fn(&mut Call<'_>);
 
@@ -48,23 +72,28 @@ pub(crate) struct TileCopy {
 
 impl TileCopy {
     /// Roughly the cycles that the copy takes in cache.
-    pub(crate) fn cost(axes: &[Axis<2>], element: usize, shape: Shape) -> f64 {
+    pub(crate) fn cost(axes: &[ByteAxis<2>], element: usize, shape: Shape) -> f64 {
         choose(axes, element, shape).cost
             * axes.iter().fold(element as f64, |bytes, axis| bytes * axis.extent as f64)
     }
 
     /// `element` is 4, 8 or 16 bytes, and no extent is 0 or 1.
-    pub(crate) fn new(axes: &[Axis<2>], element: usize, isa: Isa) -> Self {
+    pub(crate) fn new(axes: &[ByteAxis<2>], element: usize, isa: Isa) -> Self {
         Self::with_kernels(axes, element, isa.shape(), &|lookup| isa.with(lookup))
     }
 
     #[cfg(test)]
-    pub(super) fn for_register<R: Register>(axes: &[Axis<2>], element: usize) -> Self {
+    pub(super) fn for_register<R: Register>(axes: &[ByteAxis<2>], element: usize) -> Self {
         Self::with_kernels(axes, element, Shape::of::<R>(), &Lookup::call::<R>)
     }
 
     /// `find` gives the kernels of a register of this shape.
-    fn with_kernels(axes: &[Axis<2>], element: usize, shape: Shape, find: &dyn Fn(Lookup) -> Code) -> Self {
+    fn with_kernels(
+        axes: &[ByteAxis<2>],
+        element: usize,
+        shape: Shape,
+        find: &dyn Fn(Lookup) -> Code,
+    ) -> Self {
         let choice = choose(axes, element, shape);
         let table = |order: &[usize]| offsets(order.iter().map(|&at| axes[at]));
         let mut rest = fastest_first(axes, DESTINATION);
@@ -133,15 +162,15 @@ impl TileCopy {
         source: *const u8,
         destination: *mut u8,
         stream: bool,
-        ahead: [Ahead<'_>; 2],
+        prefetchers: [Prefetcher<'_>; 2],
     ) {
         let stream = stream && self.can_stream(destination);
         // SAFETY: the tables hold the tile's offsets, and `Isa` proves the instruction set.
-        unsafe { (self.code)(&mut Call { tables: &self.tables, source, destination, stream, ahead }) }
+        unsafe { (self.code)(&mut Call { tables: &self.tables, source, destination, stream, prefetchers }) }
     }
 }
 
-fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
+fn choose(axes: &[ByteAxis<2>], element: usize, shape: Shape) -> Choice {
     let (by_source, by_destination) = (fastest_first(axes, SOURCE), fastest_first(axes, DESTINATION));
     let count = |order: &[usize]| order.iter().map(|&at| axes[at].extent).product::<usize>();
     let dense = &by_destination[..packed(axes, &by_destination, DESTINATION, element).0];
@@ -161,11 +190,11 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
     let masked = if run.is_multiple_of(shape.bytes) {
         0.0
     } else if shape.picks {
-        1.0
+        FAST_MASK_CYCLES
     } else {
-        6.0
+        SLOW_MASK_CYCLES
     };
-    let cycles = 2.0 + masked + 1.5 * run.div_ceil(shape.bytes) as f64;
+    let cycles = RUN_CYCLES + masked + VECTOR_CYCLES * run.div_ceil(shape.bytes) as f64;
     let mut best = choice(Method::Runs, cycles, run as f64, run, &dense[..common], &[], &[]);
     let mut consider = |other: Choice| {
         if other.cost < best.cost {
@@ -176,15 +205,15 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
     // A short common run of a power of two bytes is as good as one wide element.
     let fits_unit = |&within: &usize| {
         (element * count(&dense[..within])).is_power_of_two()
-            && element * count(&dense[..within]) <= 16.max(shape.bytes / 2)
+            && element * count(&dense[..within]) <= WIDEST_UNIT.max(shape.bytes / 2)
     };
     let within = (0..=common).rfind(fits_unit).unwrap_or(0);
     let unit = element * count(&dense[..within]);
     let (within, beyond) = dense.split_at(within);
-    if unit <= 16 {
+    if unit <= WIDEST_UNIT {
         let rest = &by_destination[within.len()..];
         let along = (0..rest.len()).find(|&axes| count(&rest[..axes]) >= INNER_ENTRIES).unwrap_or(rest.len());
-        consider(choice(Method::Elements, 1.3, unit as f64, unit, within, &[], &rest[..along]));
+        consider(choice(Method::Elements, UNIT_CYCLES, unit as f64, unit, within, &[], &rest[..along]));
     }
 
     // Squares need separate groups of axes for their two sides.
@@ -198,8 +227,7 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
         let down = &down
             [..(1..down.len()).find(|&axes| count(&down[..axes]).is_multiple_of(side)).unwrap_or(down.len())];
         let used = filled(count(across), side) * filled(count(down), side);
-        // Longer runs in the destination win a tie.
-        let cycles = 1.5 + 0.7 * side.ilog2() as f64 + 0.1 / taken as f64;
+        let cycles = VECTOR_CYCLES + SHUFFLE_CYCLES * side.ilog2() as f64 + SHORT_RUN_CYCLES / taken as f64;
         if !down.is_empty() {
             consider(choice(Method::Squares, cycles, vector * used, unit, within, down, across));
         }
@@ -216,7 +244,7 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
             let rows = filled(count(&by_destination[taken..]), WINDOW_ROWS);
             consider(choice(
                 Method::Windows,
-                1.5 + 1.1 * loads as f64,
+                VECTOR_CYCLES + WINDOW_CYCLES * loads as f64,
                 vector * filled(len, lanes) * rows,
                 element,
                 &[],
@@ -224,7 +252,7 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
                 along,
             ));
         }
-        if filled(len, lanes) > 0.95 {
+        if filled(len, lanes) > FULL_WINDOWS {
             break;
         }
     }
@@ -232,7 +260,7 @@ fn choose(axes: &[Axis<2>], element: usize, shape: Shape) -> Choice {
 }
 
 /// The windows that the first vector along these axes needs.
-fn first_vector_loads(axes: &[Axis<2>], along: &[usize], element: usize, shape: Shape) -> usize {
+fn first_vector_loads(axes: &[ByteAxis<2>], along: &[usize], element: usize, shape: Shape) -> usize {
     let offset = |mut lane: usize| {
         let mut offset = 0;
         for axis in along.iter().map(|&at| axes[at]) {

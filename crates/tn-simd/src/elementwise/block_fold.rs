@@ -3,33 +3,35 @@
 use tn_backend::{DType, Op, Reduction};
 
 use super::loops::{Lookup, Loop, Run};
-use crate::isa::{Isa, Kernel, LINE, Register, prefetch};
+use crate::isa::{Isa, LINE, Register, VectorKernel, prefetch};
 
 /// Eight rows of this many bytes make a block, which is folded into one row.
 const ROW_BYTES: usize = 2 * LINE;
 const BLOCK_BYTES: usize = 8 * ROW_BYTES;
-/// How far ahead lines are asked for: memory's latency times its rate.
+/// Lines are asked for this many bytes before they are read, which is about memory's latency times its rate.
+/// Further ahead, they could be evicted before their turn.
 const AHEAD_BYTES: usize = 8 << 10;
 
 /// Turns packed elements that all share one result into about an eighth as many partial results.
 #[derive(Clone, Copy)]
-pub(super) struct Squeeze {
+pub(super) struct BlockFold {
     code: Loop,
     /// The bytes of a real number, of an element, and of a partial result.
     sizes: [usize; 3],
 }
 
-macro_rules! squeezing {
+macro_rules! folding {
     ($isa:expr, $T:ty, $leaf:expr, $join:expr) => {{
         struct Each;
 
-        impl Kernel for Each {
+        impl VectorKernel for Each {
             type Arguments<'a> = Run;
 
             #[inline(always)]
             unsafe fn run<R: Register>(run: &mut Run) {
                 const ROW: usize = ROW_BYTES / size_of::<$T>();
-                // SAFETY: the caller's promise.
+                // SAFETY: `BlockFold::run` passes the count of real numbers at the input, which nothing
+                // writes meanwhile.
                 let values = unsafe { std::slice::from_raw_parts(run.inputs[0].cast::<$T>(), run.len) };
                 let ((blocks, rest), output) = (values.as_chunks::<{ 8 * ROW }>(), run.output.cast::<$T>());
                 for (number, block) in blocks.iter().enumerate() {
@@ -50,7 +52,8 @@ macro_rules! squeezing {
                     unsafe { output.add(number * ROW).cast::<[$T; ROW]>().write(row) };
                 }
                 for (at, &value) in rest.iter().enumerate() {
-                    // SAFETY: as above.
+                    // SAFETY: the output has room for as many numbers as the input, and this index is below
+                    // that of `value`.
                     unsafe { output.add(blocks.len() * ROW + at).write($leaf(value)) };
                 }
             }
@@ -59,7 +62,7 @@ macro_rules! squeezing {
     }};
 }
 
-impl Squeeze {
+impl BlockFold {
     /// For the sums, norms and extremes of floating types.
     pub(super) fn new(reduction: Reduction, dtype: DType, isa: Isa) -> Option<Self> {
         macro_rules! of {
@@ -79,10 +82,10 @@ impl Squeeze {
                     if (x < y) | x.is_nan() { x } else { y }
                 }
                 match reduction.combiner() {
-                    _ if reduction.is_magnitude() => squeezing!(isa, $T, square, <$T>::add),
-                    Op::Add => squeezing!(isa, $T, identity, <$T>::add),
-                    Op::Max => squeezing!(isa, $T, identity, greater),
-                    Op::Min => squeezing!(isa, $T, identity, lesser),
+                    _ if reduction.is_magnitude() => folding!(isa, $T, square, <$T>::add),
+                    Op::Add => folding!(isa, $T, identity, <$T>::add),
+                    Op::Max => folding!(isa, $T, identity, greater),
+                    Op::Min => folding!(isa, $T, identity, lesser),
                     _ => return None,
                 }
             }};
@@ -103,7 +106,7 @@ impl Squeeze {
     pub(super) unsafe fn run(self, output: *mut u8, input: *const u8, len: usize) -> usize {
         let [real, element, partial] = self.sizes;
         let bytes = len * element;
-        // SAFETY: the caller's promise.
+        // SAFETY: `new` chose the loop for this real type, and `run` requires `bytes` bytes at both pointers.
         unsafe { (self.code)(&mut Run { output, inputs: [input; 3], len: bytes / real }) };
         (bytes / BLOCK_BYTES * ROW_BYTES + bytes % BLOCK_BYTES) / partial
     }

@@ -8,7 +8,8 @@ use tn_backend::{DType, Op, Scalar, with_element};
 use super::loops::{self, Loop, Run};
 use crate::isa::{Isa, LINE, prefetch};
 
-/// The bytes between bursts of prefetches: an even flow of them against the cost of a call.
+/// A loop stops for a burst of prefetches after this many bytes. Longer pieces cost fewer calls, but make the
+/// flow of prefetches less even.
 const PIECE_BYTES: usize = 1 << 10;
 
 /// The bytes of one element of any type.
@@ -23,13 +24,13 @@ pub(super) fn value_of(scalar: Scalar, dtype: DType) -> Value {
 
 /// One loop, ready to run.
 #[derive(Clone, Copy)]
-pub(super) struct Stage {
+pub(super) struct Pass {
     code: Loop,
     /// 2 where a real loop works on the parts of complex numbers.
     parts: usize,
 }
 
-impl Stage {
+impl Pass {
     pub(super) fn new(code: Loop) -> Self {
         Self { code, parts: 1 }
     }
@@ -54,10 +55,12 @@ impl Stage {
     }
 
     /// # Safety
-    /// As for a [`Loop`].
+    /// Each pointer that the loop uses is valid and aligned for `len` elements, and the output overlaps no
+    /// input.
     #[inline]
     pub(super) unsafe fn run(self, output: *mut u8, inputs: [*const u8; 3], len: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires `len` elements at each pointer, and each element is `parts` of the
+        // loop's numbers.
         unsafe { (self.code)(&mut Run { output, inputs, len: len * self.parts }) }
     }
 
@@ -66,8 +69,8 @@ impl Stage {
     /// Every element has `size` bytes.
     ///
     /// # Safety
-    /// As for a [`Loop`].
-    pub(super) unsafe fn run_ahead(
+    /// As for [`Self::run`].
+    pub(super) unsafe fn run_prefetching(
         self,
         output: *mut u8,
         inputs: [*const u8; 3],
@@ -81,56 +84,56 @@ impl Stage {
             for line in (done..done + count * size).step_by(LINE) {
                 next.iter().for_each(|next| prefetch(next.wrapping_add(line)));
             }
-            // SAFETY: the caller's promise covers each piece.
+            // SAFETY: the piece ends within the `len` elements that this function requires at each pointer.
             unsafe { self.run(output.add(done), inputs.map(|input| input.wrapping_add(done)), count) };
         }
     }
 }
 
-/// Stages that each take what the one before wrote, and a constant.
+/// Passes that each take what the one before wrote, and a constant.
 #[derive(Clone, Default)]
-pub(super) struct Chain(SmallVec<[(Stage, Value); 3]>);
+pub(super) struct Chain(SmallVec<[(Pass, Value); 3]>);
 
 impl Chain {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn push(&mut self, stage: Stage) {
-        self.0.push((stage, Value::default()));
+    pub(super) fn push(&mut self, pass: Pass) {
+        self.0.push((pass, Value::default()));
     }
 
     pub(super) fn cast(&mut self, from: DType, to: DType, isa: Isa) {
         let parts = if to.is_complex() { from } else { from.real() };
         if parts != from {
-            self.push(Stage::operation(Op::Real, from, isa));
+            self.push(Pass::operation(Op::Real, from, isa));
         }
         let mut now = from.real();
         while now != to.real() && !(now.is_integer() && to.is_integer() && now.size() == to.size()) {
             let (code, next) = loops::cast_step(now, to.real(), isa);
-            self.push(Stage::by_parts(code, parts));
+            self.push(Pass::by_parts(code, parts));
             now = next;
         }
         if to.is_complex() && !from.is_complex() {
-            self.push(Stage::new(loops::to_complex(to, isa)));
+            self.push(Pass::new(loops::to_complex(to, isa)));
         }
     }
 
     pub(super) fn scale(&mut self, factor: Scalar, dtype: DType, isa: Isa) {
         let of = if factor.to_complex().im == 0.0 { dtype.real() } else { dtype };
         if !factor.is_one() {
-            let stage = Stage { code: loops::scale(of, isa), parts: dtype.size() / of.size() };
-            self.0.push((stage, value_of(factor, of)));
+            let pass = Pass { code: loops::scale(of, isa), parts: dtype.size() / of.size() };
+            self.0.push((pass, value_of(factor, of)));
         }
     }
 
     pub(super) fn divide(&mut self, divisor: usize, dtype: DType, isa: Isa) {
-        let stage = Stage::by_parts(loops::divide(dtype.real(), isa), dtype);
-        self.0.push((stage, value_of(Scalar::Real(divisor as f64), dtype.real())));
+        let pass = Pass::by_parts(loops::divide(dtype.real(), isa), dtype);
+        self.0.push((pass, value_of(Scalar::Real(divisor as f64), dtype.real())));
     }
 
-    /// Passes `len` elements through the stages, and returns where they end up: at `output`, or at
-    /// `input` if there is no stage.
+    /// Sends `len` elements through the passes, and returns where they end up: at `output`, or at
+    /// `input` if there is no pass.
     ///
     /// # Safety
     /// The input must hold `len` elements, and the other buffers have room for as many of any type
@@ -142,10 +145,11 @@ impl Chain {
         spare: [*mut u8; 2],
         len: usize,
     ) -> *const u8 {
-        for (at, (stage, constant)) in self.0.iter().enumerate() {
+        for (at, (pass, constant)) in self.0.iter().enumerate() {
             let to = if at + 1 == self.0.len() { output } else { spare[at % 2] };
-            // SAFETY: the caller's promise; neighbouring stages write different buffers.
-            unsafe { stage.run(to, [input, constant.as_ptr().cast(), input], len) };
+            // SAFETY: this function requires room for `len` elements in every buffer. The spare ones take
+            // turns, so no pass writes the buffer that it reads.
+            unsafe { pass.run(to, [input, constant.as_ptr().cast(), input], len) };
             input = to;
         }
         input
@@ -160,7 +164,7 @@ pub(super) fn widest(dtypes: impl IntoIterator<Item = DType>) -> usize {
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "only its size matters")] [u8; 64]);
 
-/// One task's buffers, which are uninitialised until a stage writes them.
+/// One task's buffers, which are uninitialised until a pass writes them.
 pub(super) struct Scratch {
     lines: Vec<MaybeUninit<Line>>,
     lines_each: usize,

@@ -2,7 +2,7 @@
 //!
 //! A tile is many short runs, which the processor's own prefetchers learn too late.
 
-use super::{Axis, fastest_first, offsets, packed};
+use super::{ByteAxis, fastest_first, offsets, packed};
 use crate::isa::{LINE, prefetch};
 
 /// The cache lines of one operand's tile.
@@ -14,7 +14,7 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     /// Empty where the runs are shorter than half a line, and prefetching would cost too much.
-    pub(crate) fn new<const N: usize>(axes: &[Axis<N>], operand: usize, element: usize) -> Self {
+    pub(crate) fn new<const N: usize>(axes: &[ByteAxis<N>], operand: usize, element: usize) -> Self {
         let order = fastest_first(axes, operand);
         let (count, run) = packed(axes, &order, operand, element);
         if 2 * run < LINE {
@@ -22,22 +22,28 @@ impl Footprint {
         }
         let outer = order[count..]
             .iter()
-            .map(|&at| Axis { extent: axes[at].extent, strides: [axes[at].strides[operand]] });
+            .map(|&at| ByteAxis { extent: axes[at].extent, strides: [axes[at].strides[operand]] });
         let runs = offsets(outer);
         let aligned = run.is_multiple_of(LINE) && runs.iter().all(|start| start[0] % LINE as isize == 0);
         Self { runs, lines_per_run: run.div_ceil(LINE) + usize::from(!aligned) }
     }
 
-    /// Prefetches the tile at `base` over the course of `calls` calls to [`Ahead::fetch`].
-    pub(crate) fn over(&self, base: *const u8, calls: usize) -> Option<Ahead<'_>> {
+    /// Prefetches the tile at `base` over the course of `calls` calls to [`Prefetcher::fetch`].
+    pub(crate) fn over(&self, base: *const u8, calls: usize) -> Option<Prefetcher<'_>> {
         self.runs.first()?;
         let per_call = (self.runs.len() * self.lines_per_run).div_ceil(calls.max(1));
-        Some(Ahead { runs: &self.runs, lines_per_run: self.lines_per_run, base, per_call, ..Ahead::NOTHING })
+        Some(Prefetcher {
+            runs: &self.runs,
+            lines_per_run: self.lines_per_run,
+            base,
+            per_call,
+            ..Prefetcher::NOTHING
+        })
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ahead<'a> {
+pub(crate) struct Prefetcher<'a> {
     runs: &'a [[isize; 1]],
     lines_per_run: usize,
     base: *const u8,
@@ -46,8 +52,8 @@ pub(crate) struct Ahead<'a> {
     left_in_run: usize,
 }
 
-impl Ahead<'_> {
-    pub(crate) const NOTHING: Self = Ahead {
+impl Prefetcher<'_> {
+    pub(crate) const NOTHING: Self = Prefetcher {
         runs: &[],
         lines_per_run: 0,
         base: std::ptr::null(),
@@ -76,4 +82,4 @@ impl Ahead<'_> {
 }
 
 /// A prefetcher for each operand that needs one.
-pub(crate) type Aheads<'a> = arrayvec::ArrayVec<Ahead<'a>, 3>;
+pub(crate) type Prefetchers<'a> = arrayvec::ArrayVec<Prefetcher<'a>, 3>;
