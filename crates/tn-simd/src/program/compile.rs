@@ -9,6 +9,7 @@ use tn_backend::{Error, Result};
 
 use super::{BlockCode, Compiled, Slot, StageCode, StepCode};
 use crate::engine::{CACHE_BYTES, Engine, PreparedPair, Setting};
+use crate::pool::Pool;
 
 /// A block's iterations are handed out in this many batches for each thread. More batches even out the
 /// finishing times, but each costs an atomic addition and restarts the prefetching.
@@ -21,6 +22,8 @@ struct Compiler<'a> {
     engine: &'a Engine,
     program: &'a Program,
     variants: &'a [usize],
+    /// The threads that each run will have.
+    threads: usize,
     /// Whether the inputs together outgrow the cache, so that each has left it since the last run.
     cold_inputs: bool,
     /// Networks repeat their steps, and a shared kernel is prepared once and stays in cache.
@@ -36,7 +39,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn stage(&mut self, stage: &'a Stage) -> Result<StageCode> {
-        let pool = if self.program.is_on_one_thread() { 1 } else { self.engine.pool.threads() };
+        let pool = self.threads;
         Ok(match stage {
             Stage::Step(step) => {
                 let code = self.step(step, pool)?;
@@ -122,10 +125,13 @@ impl Compiled {
         let inputs = program.operands().iter().filter(|operand| matches!(operand.0, Place::Input(_)));
         let cold_inputs = inputs.map(|input| input.1.len()).fold(0, usize::saturating_add)
             > CACHE_BYTES / program.dtype().size();
+        // Copies and a library's products split themselves by the pool that they run on.
+        let pool = if program.is_on_one_thread() { Arc::new(Pool::new(1)) } else { Arc::clone(&engine.pool) };
         let mut compiler = Compiler {
             engine,
             program,
             variants,
+            threads: pool.threads(),
             cold_inputs,
             kernels: FxHashMap::default(),
             steps: 0,
@@ -134,7 +140,7 @@ impl Compiled {
         let stages = program.stages().iter().map(|stage| compiler.stage(stage)).collect::<Result<_>>()?;
         Ok(Self {
             signature: Signature::new(program, compiler.workspace)?,
-            pool: Arc::clone(&engine.pool),
+            pool,
             stages,
             operands: program.operands().iter().map(|operand| operand.0).collect(),
             steps: compiler.steps,
