@@ -35,6 +35,8 @@ pub struct Expression {
     labels: Vec<Label>,
     inputs: Vec<Term>,
     output: Term,
+    /// Whether the axes of an ellipsis that the output lacks are summed, or refused.
+    sums_ellipsis: bool,
 }
 
 impl Expression {
@@ -71,7 +73,23 @@ impl Expression {
             Some(labels) => names.explicit_output(labels)?,
             None => names.implicit_output(),
         };
-        Ok(Self { labels: names.labels, inputs, output })
+        Ok(Self { labels: names.labels, inputs, output, sums_ellipsis: false })
+    }
+
+    /// Sums over the axes of an ellipsis that the output lacks, as `numpy.einsum` does with `optimize=True`.
+    ///
+    /// Without this, [`bind`](Self::bind) refuses such axes, as NumPy does by default.
+    ///
+    /// ```
+    /// let rows = tn_plan::Expression::parse("p...->p")?;
+    /// assert!(rows.bind(&[[2, 3, 4]]).is_err());
+    /// let structure = rows.summing_ellipsis().bind(&[[2, 3, 4]])?;
+    /// assert_eq!(structure.output(), &structure.modes(0)[..1]);
+    /// # Ok::<(), tn_plan::Error>(())
+    /// ```
+    #[must_use]
+    pub fn summing_ellipsis(self) -> Self {
+        Self { sums_ellipsis: true, ..self }
     }
 
     /// How many operands the expression takes.
@@ -84,7 +102,8 @@ impl Expression {
     /// Between operands, extent 1 broadcasts against any extent; the axes of a diagonal must be equal.
     pub fn bind<S: AsRef<[usize]>>(&self, shapes: &[S]) -> Result<Structure> {
         let span = self.ellipsis_span(shapes)?;
-        if span > 0 && self.output.ellipsis.is_none() {
+        let output_span = if self.output.ellipsis.is_some() { span } else { 0 };
+        if output_span < span && !self.sums_ellipsis {
             let reason =
                 format!("'...' stands for {span} of the operands' axes, but the output has no '...'");
             return Err(Error::Expression(reason));
@@ -92,7 +111,7 @@ impl Expression {
         let end = self.labels.len() + span;
         let mut labels = self.labels.clone();
         labels.extend((0..span).map(|axis| Label::from(format!("{ELLIPSIS}{axis}"))));
-        let mut parts = Parts::new(labels, self.output.expand(end - span..end).collect());
+        let mut parts = Parts::new(labels, self.output.expand(end - output_span..end).collect());
         for (term, shape) in self.inputs.iter().zip(shapes) {
             let shape = shape.as_ref();
             let own_span = shape.len() - term.modes.len();

@@ -87,10 +87,10 @@ impl From<Label> for Name {
 /// Reads an einsum string, or the labels of the inputs and of the output.
 pub(crate) fn expression(source: &Bound<'_, PyAny>) -> Result<Expression> {
     if let Ok(text) = source.cast::<pyo3::types::PyString>() {
-        return Ok(Expression::parse(text.to_str()?)?);
+        return Ok(Expression::parse(text.to_str()?)?.summing_ellipsis());
     }
     let (inputs, output): (Vec<Vec<Name>>, Option<Vec<Name>>) = source.extract()?;
-    Ok(Expression::from_labels(inputs, output)?)
+    Ok(Expression::from_labels(inputs, output)?.summing_ellipsis())
 }
 
 /// One item of a dictionary of options, whose errors name it.

@@ -157,3 +157,32 @@ def test_a_diagonal_of_the_same_type_is_a_view() -> None:
     matrix = np.zeros((3, 3))
     tn.einsum("ii->i", matrix, dtype="f8", order="F")[:] = 1
     assert matrix.trace() == 3
+
+
+@pytest.mark.parametrize(
+    ("expression", "shapes"),
+    [
+        ("p...->p", [(2, 3, 2)]),
+        ("...p->p", [(1, 3)]),
+        ("...,...->", [(2, 3), (3,)]),
+        ("a...b, ...bc -> ca", [(2, 4, 1, 3), (5, 3, 2)]),
+        ("i...i->", [(3, 2, 3)]),
+    ],
+)
+def test_an_ellipsis_is_summed_where_numpy_sums_it(expression: str, shapes: list[tuple[int, ...]]) -> None:
+    arrays = [np.random.default_rng(1).normal(size=shape) for shape in shapes]
+    wanted = np.einsum(expression, *arrays, optimize=True)
+    for optimize in (True, "greedy", tn.einsum_path(expression, *arrays)[0]):
+        np.testing.assert_allclose(tn.einsum(expression, *arrays, optimize=optimize), wanted)
+    np.testing.assert_allclose(tn.contract(expression, *arrays), wanted)
+    for order in ("K", "C"):
+        with pytest.raises(ValueError, match="the output has no"):
+            tn.einsum(expression, *arrays, order=order)
+
+
+def test_an_ellipsis_among_labels_is_summed_too() -> None:
+    a = np.arange(12).reshape(2, 3, 2)
+    assert tn.einsum(a, [0, ...], [0], optimize=True).tolist() == [15, 51]
+    assert tn.einsum(a[0, 0], [0, ...], [0]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="the output has no"):
+        tn.einsum(a, [0, ...], [0])

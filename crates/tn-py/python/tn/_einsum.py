@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _tn
 from ._arrays import Array, as_array, borrowable
-from ._expression import Source, split_arguments
+from ._expression import Source, drops_ellipsis, split_arguments
 from ._info import Problem
 from ._options import Settings
 from ._search import Optimize, plan_for_others, search_settings
@@ -31,8 +31,11 @@ def einsum(
     The arguments are a string and the operands, or operands that alternate with lists of any hashable
     labels. `optimize` takes NumPy's and opt_einsum's values, a path, or `OptimizerOptions`; with `False`
     too, tn contracts pair by pair. The result is in C order unless `order` is "F" or "A".
+    An ellipsis that the output lacks is summed, unless `optimize` is `False`.
     """
     is_plain = out is None and dtype is None and order == "K" and casting == "safe" and type(optimize) is bool
+    if optimize is True and arguments and drops_ellipsis(arguments[0]):
+        is_plain = False
     if is_plain and (plain := _tn.plain_einsum(arguments)) is not None:
         return plain if plain.ndim else plain[()]
 
@@ -40,6 +43,8 @@ def einsum(
     arrays, search = [as_array(operand) for operand in operands], search_settings(optimize, expression)
     if not arrays:
         raise ValueError("einsum needs at least one operand")
+    if optimize is False and expression.sums_ellipsis(array.ndim for array in arrays):
+        raise ValueError("the output has no '...' for the operands' further axes; optimize=True sums them")
     if not isinstance(out, np.ndarray | None):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):

@@ -42,9 +42,29 @@ class Expression:
         """What stands for a user's label."""
         return self.names.get(label, label)
 
+    def sums_ellipsis(self, ranks: Iterable[int]) -> bool:
+        """Whether an ellipsis stands for any axes of operands with these ranks, and the output has none."""
+        if isinstance(self.source, str):
+            if not drops_ellipsis(self.source):
+                return False
+            inputs = "".join(self.source.partition("->")[0].split()).split(",")
+            terms: Sequence[Sequence[Name]] = [term.replace(_ELLIPSIS, ".") for term in inputs]
+            mark = "."
+        else:
+            terms, output = self.source
+            if output is None or _ELLIPSIS in output:
+                return False
+            mark = _ELLIPSIS
+        return any(mark in term and rank >= len(term) for term, rank in zip(terms, ranks, strict=False))
+
     def labels(self) -> dict[Name, Hashable]:
         """The user's label for each name that is not the label itself."""
         return {name: label for label, name in self.names.items()}
+
+
+def drops_ellipsis(text: Any) -> bool:
+    """Whether `text` is an einsum string with an ellipsis in an operand, and an output without one."""
+    return isinstance(text, str) and text.rfind(_ELLIPSIS) in range(text.find("->"))
 
 
 def split_arguments(arguments: Sequence[Any]) -> tuple[Expression, Sequence[Any]]:
