@@ -21,8 +21,8 @@ pub(crate) type Parsed<T> = std::result::Result<T, Fault>;
 
 impl Fault {
     /// A fault at the start of `place`, which must be a part of the text being parsed.
-    pub(crate) fn at(place: &str, cause: impl Into<String>) -> Self {
-        Self { address: place.as_ptr().addr(), cause: cause.into() }
+    pub(crate) fn at(place: &str, cause: impl ToString) -> Self {
+        Self { address: place.as_ptr().addr(), cause: cause.to_string() }
     }
 
     fn locate(self, text: &str) -> Error {
@@ -67,7 +67,7 @@ pub(crate) fn repeated(numbers: &[usize]) -> Option<usize> {
     sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
 }
 
-/// The words of a text, which any white space separates.
+/// The words of a text, which any white space separates. A `#` starts a comment, to the end of its line.
 #[derive(Clone)]
 pub(crate) struct Words<'a> {
     rest: &'a str,
@@ -78,11 +78,15 @@ impl<'a> Iterator for Words<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        let text = self.rest.trim_start();
+        let mut text = self.rest.trim_start();
+        while text.starts_with('#') {
+            text = text.trim_start_matches(|letter| letter != '\n').trim_start();
+        }
         if text.is_empty() {
             return None;
         }
-        (self.last, self.rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+        let end = text.find(|letter: char| letter.is_whitespace() || letter == '#');
+        (self.last, self.rest) = text.split_at(end.unwrap_or(text.len()));
         Some(self.last)
     }
 }
@@ -101,8 +105,26 @@ impl<'a> Words<'a> {
         self.last
     }
 
+    /// The text from the next word to its end, or nothing if there is no next word.
+    pub(crate) fn remaining(&self) -> &'a str {
+        let mut ahead = self.clone();
+        let length = ahead.next().map_or(0, |word| word.len() + ahead.rest.len());
+        &self.rest[self.rest.len() - length..]
+    }
+
+    /// The part of `start`, an earlier [`remaining`](Self::remaining), that has been read since.
+    pub(crate) fn read_since(&self, start: &'a str) -> &'a str {
+        &start[..start.len() - self.rest.len()]
+    }
+
+    /// The blanks between the word that was read last and a comment on its line, if that comes next.
+    pub(crate) fn gap_before_comment(&self) -> Option<&'a str> {
+        let after = self.rest.trim_start_matches(|letter: char| letter.is_whitespace() && letter != '\n');
+        after.starts_with('#').then(|| &self.rest[..self.rest.len() - after.len()])
+    }
+
     /// A fault at the word that was read last.
-    pub(crate) fn fault(&self, cause: impl Into<String>) -> Fault {
+    pub(crate) fn fault(&self, cause: impl ToString) -> Fault {
         Fault::at(self.last, cause)
     }
 

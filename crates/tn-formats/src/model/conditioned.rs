@@ -5,8 +5,13 @@ use tn::{DType, Network, NetworkOptions, Operand, Scaled, Task, Tensor};
 use super::Model;
 use super::branches::{self, Branch, LogTables};
 use super::domains::{self, Domains};
+use super::weights::Weights;
 use crate::job::Draft;
 use crate::{Contraction, Error, Result};
+
+/// The weights of a variable's values add up to Z within this share of it, in `float32` and in `float64`. A tighter
+/// bound finds smaller losses of range, but may take the rounding errors of a long contraction for one.
+const SUM_TOLERANCES: [f64; 2] = [1e-2, 1e-8];
 
 /// The answer of [`Model::marginals`].
 #[derive(Clone, Debug, PartialEq)]
@@ -33,8 +38,8 @@ pub struct Conditioned {
     priors: Vec<(usize, Vec<f64>)>,
     /// Z is the contraction's value times 10 to this power.
     log10_scale: f64,
-    /// A value of zero proves nothing: no weight is zero, or one became so in the element type.
-    doubts_zero: bool,
+    /// Whether a value of zero is believed. It takes a weight of zero, and no table wider than the element type.
+    may_be_zero: bool,
 }
 
 impl Conditioned {
@@ -49,30 +54,39 @@ impl Conditioned {
             }
             None => (Vec::new(), LogTables::from([(Vec::new(), vec![f64::NEG_INFINITY])])),
         };
-        let mut doubts_zero = tables.values().flatten().all(|log| log.is_finite());
+        let mut may_be_zero = tables.values().flatten().any(|log| !log.is_finite());
         let constant = tables.remove(&Vec::new()).map_or(0.0, |table| table[0]);
         let branches = branches::cut(&mut tables, &domains);
         let mut tables: Vec<_> = tables.into_iter().collect();
         tables.sort_by_key(|(scope, _)| scope.len());
         let mut draft = Draft::new(Vec::new(), domains.iter().map(Vec::len).collect());
-        let (mut priors, mut log10_scale) = (Vec::new(), constant);
-        let least = if dtype == DType::F32 { f32::MIN_10_EXP } else { f64::MIN_10_EXP };
+        let mut priors = Vec::new();
+        let mut log10_scale = constant;
+        // These operands follow the variables' own.
+        let mut others = Vec::new();
         for (scope, logs) in tables {
-            let largest = logs.iter().copied().fold(f64::MIN, f64::max);
-            let weights: Vec<_> = logs.iter().map(|log| 10_f64.powf(log - largest)).collect();
-            doubts_zero |= logs.iter().any(|log| log.is_finite() && log - largest < least.into());
-            log10_scale += largest;
+            let weights = Weights::new(&logs, dtype)?;
+            log10_scale += weights.log10_scale;
+            may_be_zero &= weights.degree == 1;
             if let [variable] = scope[..] {
-                priors.push((variable, weights.clone()));
+                // A gradient has one exponent, so it loses the values that wide weights would bring back.
+                // The gradient by an operand of ones is the marginal itself, in which they are negligible.
+                let own = if weights.is_narrow { weights.root.clone() } else { vec![1.0; logs.len()] };
+                draft.push(scope.clone(), own.clone());
+                priors.push((variable, own));
+                if weights.is_narrow {
+                    continue;
+                }
             }
-            draft.push(scope, weights);
+            others.extend(std::iter::repeat_n((scope, weights.root), weights.degree));
         }
+        others.into_iter().for_each(|(scope, weights)| draft.push(scope, weights));
         if priors.is_empty() {
             draft.push(Vec::new(), vec![1.0]);
         }
         let (contraction, extents) = (draft.finish(dtype)?, model.extents.clone());
         let cotangent = Tensor::scalar(1.0).cast(dtype)?;
-        Ok(Self { contraction, cotangent, extents, domains, branches, priors, log10_scale, doubts_zero })
+        Ok(Self { contraction, cotangent, extents, domains, branches, priors, log10_scale, may_be_zero })
     }
 
     /// The network, whose value is Z up to a factor. The variables' own operands are marked for gradients.
@@ -93,7 +107,7 @@ impl Conditioned {
     pub fn log10_z(&self, results: &[Scaled]) -> Result<f64> {
         let value = results.first().ok_or_else(other_task)?;
         let mantissa = value.mantissa.cast(DType::F64)?.item::<f64>()?;
-        if mantissa == 0.0 && self.doubts_zero {
+        if mantissa == 0.0 && !self.may_be_zero {
             return Err(underflow(value));
         }
         Ok(mantissa.log10() + value.log10_scale() + self.log10_scale)
@@ -114,9 +128,7 @@ impl Conditioned {
             let mut weights = gradient.mantissa.cast(DType::F64)?.to_vec::<f64>()?;
             weights.iter_mut().zip(prior).for_each(|(weight, prior)| *weight *= prior);
             let total: f64 = weights.iter().sum();
-            if total == 0.0 {
-                return Err(underflow(gradient));
-            }
+            check_total(total, gradient, &results[0])?;
             for (&value, weight) in self.domains[*variable].iter().zip(weights) {
                 marginals[*variable][value] = weight / total;
             }
@@ -126,13 +138,23 @@ impl Conditioned {
     }
 }
 
+/// Checks that the weights of a variable's values, which came from `gradient`, add up to the network's `value`.
+/// They do not if either pass lost a part of Z to underflow.
+fn check_total(total: f64, gradient: &Scaled, value: &Scaled) -> Result<()> {
+    let mantissa = value.mantissa.cast(DType::F64)?.item::<f64>()?;
+    let log2_ratio = total.log2() - mantissa.log2() + (gradient.exponent - value.exponent) as f64;
+    let [single, double] = SUM_TOLERANCES;
+    let tolerance = if gradient.mantissa.dtype() == DType::F32 { single } else { double };
+    if (log2_ratio.exp2() - 1.0).abs() <= tolerance { Ok(()) } else { Err(underflow(gradient)) }
+}
+
 fn other_task() -> Error {
     Error::Query("the results are not those of the model's task".into())
 }
 
 fn underflow(result: &Scaled) -> Error {
     let dtype = result.mantissa.dtype();
-    Error::Query(format!("the weights within one table differ by more than the range of {dtype}"))
+    Error::Query(format!("the contraction fell below the range of {dtype}"))
 }
 
 /// The logarithms of the tables at the possible values.
@@ -145,9 +167,9 @@ fn log_tables(model: &Model, domains: &Domains) -> LogTables {
     let mut tables: LogTables = (0..domains.len()).filter(is_free).map(flat).collect();
     for factor in &model.factors {
         let scope: Vec<_> = factor.scope.iter().copied().filter(is_free).collect();
-        let weights = domains::restrict(model, factor, domains);
-        let logs = tables.entry(scope).or_insert_with(|| vec![0.0; weights.len()]);
-        logs.iter_mut().zip(weights).for_each(|(log, weight)| *log += weight.log10());
+        let own = domains::restrict(model, factor, domains);
+        let logs = tables.entry(scope).or_insert_with(|| vec![0.0; own.len()]);
+        logs.iter_mut().zip(own).for_each(|(log, own)| *log += own);
     }
     tables
 }

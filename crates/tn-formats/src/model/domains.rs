@@ -15,7 +15,8 @@ pub(super) fn prune(model: &Model, observed: &[Option<usize>]) -> Option<Domains
         value.map_or(0..extent, |value| value..value + 1).collect()
     };
     let mut domains: Domains = model.extents.iter().zip(observed).map(domain).collect();
-    let with_zeros = model.factors.iter().enumerate().filter(|(_, factor)| factor.table.contains(&0.0));
+    let with_zeros =
+        model.factors.iter().enumerate().filter(|(_, factor)| factor.logs.contains(&f64::NEG_INFINITY));
     let mut watchers = vec![Vec::new(); domains.len()];
     let (mut queue, mut queued) = (VecDeque::new(), vec![true; model.factors.len()]);
     for (index, factor) in with_zeros {
@@ -36,15 +37,15 @@ pub(super) fn prune(model: &Model, observed: &[Option<usize>]) -> Option<Domains
 /// Keeps the values that occur in an entry of `factor` that is not zero, and returns the variables that lost any.
 fn narrow(model: &Model, factor: &Factor, domains: &mut Domains) -> Option<Vec<usize>> {
     let table = restrict(model, factor, domains);
-    if table.iter().all(|&weight| weight == 0.0) {
+    if !table.iter().any(|log| log.is_finite()) {
         return None;
     }
     let (mut narrowed, mut stride) = (Vec::new(), 1);
     for &variable in factor.scope.iter().rev() {
         let domain = &mut domains[variable];
         let mut supported = vec![false; domain.len()];
-        for (run, weights) in table.chunks(stride).enumerate() {
-            supported[run % domain.len()] |= weights.iter().any(|&weight| weight > 0.0);
+        for (run, logs) in table.chunks(stride).enumerate() {
+            supported[run % domain.len()] |= logs.iter().any(|log| log.is_finite());
         }
         stride *= domain.len();
         if supported.contains(&false) {
@@ -56,7 +57,7 @@ fn narrow(model: &Model, factor: &Factor, domains: &mut Domains) -> Option<Vec<u
     Some(narrowed)
 }
 
-/// The entries of a factor's table at the possible values, the last variable fastest.
+/// The logarithms of a factor's weights at the possible values, the last variable fastest.
 pub(super) fn restrict(model: &Model, factor: &Factor, domains: &Domains) -> Vec<f64> {
     let mut positions = vec![0];
     for &variable in factor.scope.iter().filter(|&&variable| model.extents[variable] > 1) {
@@ -66,5 +67,5 @@ pub(super) fn restrict(model: &Model, factor: &Factor, domains: &Domains) -> Vec
             .flat_map(|start| domain.iter().map(move |value| start * extent + value))
             .collect();
     }
-    positions.into_iter().map(|position| factor.table[position]).collect()
+    positions.into_iter().map(|position| factor.logs[position]).collect()
 }

@@ -4,6 +4,7 @@ mod branches;
 mod conditioned;
 mod domains;
 mod uai;
+mod weights;
 
 use std::path::Path;
 
@@ -17,7 +18,8 @@ use crate::{Error, JobOptions, Result};
 #[derive(Clone, Debug, PartialEq)]
 struct Factor {
     scope: Vec<usize>,
-    table: Vec<f64>,
+    /// The decimal logarithms of the weights, which may lie outside the floating range.
+    logs: Vec<f64>,
 }
 
 /// A Markov or Bayesian network: the weight of an assignment to its variables is a product of table entries.

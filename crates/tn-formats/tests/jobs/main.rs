@@ -5,6 +5,7 @@ mod files;
 mod gates;
 mod models;
 mod networks;
+mod orders;
 mod refusals;
 mod simulator;
 

@@ -1,7 +1,7 @@
 //! Inference against sums over all assignments, and against closed forms.
 
 use fastrand::Rng;
-use tn::DType;
+use tn::{DType, Network, NetworkOptions, Scaled, Tensor};
 use tn_formats::{Error, Model};
 
 use crate::quick;
@@ -152,9 +152,104 @@ fn weights_that_single_precision_loses_are_not_probability_zero() {
         (vec![0, 2], vec![small, small, small, 1.0]),
     ];
     let model = model(&[2; 3], &factors);
-    assert!((model.log10_z(&[], &quick()).unwrap() - 5e-100_f64.log10()).abs() < 1e-9);
-    let refusal = model.log10_z(&[], &quick().dtype(tn::DType::F32)).unwrap_err();
-    assert!(refusal.to_string().contains("range of float32"), "{refusal}");
+    let wanted = 5e-100_f64.log10();
+    assert!((model.log10_z(&[], &quick()).unwrap() - wanted).abs() < 1e-9);
+    match model.log10_z(&[], &quick().dtype(DType::F32)) {
+        Ok(found) => assert!((found - wanted).abs() < 1e-5, "{found}"),
+        Err(refusal) => assert!(refusal.to_string().contains("range of float32"), "{refusal}"),
+    }
+}
+
+#[test]
+fn weights_are_read_outside_the_floating_range() {
+    let tiny = format!("0.{}25", "0".repeat(400));
+    let huge = format!("25{}", "0".repeat(400));
+    for (word, exponent) in
+        [("2.5e-400", -400.0), ("+0.025E-320", -322.0), ("250e998", 1000.0), (&tiny, -401.0), (&huge, 401.0)]
+    {
+        let model = Model::parse(&format!("MARKOV 1 2 1 1 0 2 {word} 0e-400")).unwrap();
+        let found = model.log10_z(&[], &quick()).unwrap();
+        assert!((found - exponent - 2.5_f64.log10()).abs() < 1e-12, "{found} for {word}");
+    }
+}
+
+/// A triangle whose tables are 10 to the given powers.
+fn triangle(unary: [i32; 2], links: [[i32; 4]; 3]) -> Model {
+    let table = |powers: &[i32]| powers.iter().map(|power| format!(" 1e{power}")).collect::<String>();
+    let links: String = links.iter().map(|link| format!(" 4{}", table(link))).collect();
+    Model::parse(&format!("MARKOV 3 2 2 2 4 1 0 2 0 1 2 1 2 2 0 2 2{}{links}", table(&unary))).unwrap()
+}
+
+/// The value of a network of three modes of extent 2, and the gradients of its marked operands, from logarithms.
+fn exact_results(network: &Network<'_>) -> Vec<Scaled> {
+    let operands = network.operands();
+    let entry = |operand: usize, bits: usize| {
+        network.structure().modes(operand).iter().fold(0, |entry, mode| 2 * entry + (bits >> mode & 1))
+    };
+    let log2_weight = |operand: usize, bits: usize| {
+        let weights = operands[operand].view().cast(DType::F64).unwrap().to_vec::<f64>().unwrap();
+        weights[entry(operand, bits)].log2()
+    };
+    let sum_without = |left_out: Option<usize>| {
+        let factors = || (0..operands.len()).filter(|&operand| Some(operand) != left_out);
+        let logs: Vec<f64> =
+            (0..8).map(|bits| factors().map(|operand| log2_weight(operand, bits)).sum()).collect();
+        let exponent = logs.iter().copied().fold(f64::MIN, f64::max).round();
+        let shape = left_out.map_or(&[][..], |operand| network.structure().shape(operand));
+        let mut sums = vec![0.0; shape.iter().product()];
+        for (bits, log) in logs.iter().enumerate() {
+            sums[left_out.map_or(0, |operand| entry(operand, bits))] += (log - exponent).exp2();
+        }
+        let mantissa = Tensor::from_vec(sums, shape).unwrap().cast(network.dtype()).unwrap();
+        Scaled { mantissa, exponent: exponent as i64 }
+    };
+    let marked = (0..operands.len()).filter(|&operand| operands[operand].requires_gradient());
+    [None].into_iter().chain(marked.map(Some)).map(sum_without).collect()
+}
+
+#[test]
+fn tables_on_a_loop_may_span_more_than_the_floating_range() {
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        let (dtype, tolerance) = if random.bool() { (DType::F64, 1e-9) } else { (DType::F32, 1e-4) };
+        // Powers on a coarse grid make ties, and so marginals that are neither 0 nor 1.
+        let mut power = || random.i32(-1..=1) * 500;
+        let unary = [power(), power()];
+        let links = [(); 3].map(|()| [(); 4].map(|()| power()));
+        let total = |bits: usize| {
+            let [a, b, c] = [0, 1, 2].map(|variable| bits >> variable & 1);
+            unary[a] + links[0][2 * a + b] + links[1][2 * b + c] + links[2][2 * a + c]
+        };
+        let largest = (0..8).map(total).max().unwrap();
+        let best: Vec<_> = (0..8).filter(|&bits| total(bits) == largest).collect();
+
+        let model = triangle(unary, links).conditioned(&[], Some(dtype)).unwrap();
+        let found = model.marginals(&exact_results(&model.network(NetworkOptions::new()).unwrap())).unwrap();
+        let wanted = f64::from(largest) + (best.len() as f64).log10();
+        assert!((found.log10_z - wanted).abs() < tolerance, "seed {seed}");
+        for (variable, marginal) in found.marginals.iter().enumerate() {
+            let ones = best.iter().filter(|&&bits| bits >> variable & 1 == 1).count();
+            assert!((marginal[1] - ones as f64 / best.len() as f64).abs() < tolerance, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_gradient_that_lost_weight_gives_an_error() {
+    let model = triangle([0, 1], [[0, 1, 2, 0]; 3]).conditioned(&[], None).unwrap();
+    let mut network = model.network(NetworkOptions::new()).unwrap();
+    let mut results = network.run(&model.task(true)).unwrap();
+    assert!(model.marginals(&results).is_ok());
+    let kept = results[2].mantissa.to_vec::<f64>().unwrap()[0];
+    results[2].mantissa = Tensor::from_vec(vec![kept, 0.0], &[2]).unwrap();
+    assert!(model.marginals(&results).unwrap_err().to_string().contains("below the range of float64"));
+}
+
+#[test]
+fn a_table_that_is_too_wide_is_refused() {
+    let model = triangle([100_000, -100_000], [[0; 4]; 3]);
+    let refusal = model.log10_z(&[], &quick().dtype(DType::F32)).unwrap_err().to_string();
+    assert!(refusal.contains("a factor of 1e200000, and the limit in float32 is 1e151552"), "{refusal}");
 }
 
 #[test]

@@ -139,8 +139,9 @@ fn uai_models() {
         (format!("{head}2\n1 1\n3\n1 1\n"), "line 10: value 3 of the 3 in table 1 is missing"),
         (format!("{head}2\n1 1\n3\n1 1 1 1"), "line 10: unexpected '1' after the last table"),
         (format!("{head}2\n1 -1\n"), "line 8: the value '-1' in table 0 is negative"),
-        (format!("{head}2\n1 1e-400\n"), "line 8: the value '1e-400' in table 0 is outside the range"),
-        (format!("{head}2\n1 nan\n"), "line 8: the value 'nan' in table 0 is outside the range"),
+        (format!("{head}2\n1 -1e-400\n"), "line 8: the value '-1e-400' in table 0 is negative"),
+        (format!("{head}2\n1 1e-200000\n"), "line 8: the value '1e-200000' in table 0 is outside the limits"),
+        (format!("{head}2\n1 nan\n"), "line 8: the value 'nan' in table 0 is not finite"),
         (format!("{head}2\n0,5 0,5\n"), "line 8: expected value 1 of the 2 in table 0, found '0,5'"),
     ] {
         check(Model::parse(&text), wanted);

@@ -1,10 +1,17 @@
 //! The model and evidence files of the UAI inference competitions.
 
+mod order;
+
+use self::order::Written;
 use super::{Factor, Model};
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
 /// Bounds the memory that a short file can ask for: a variable in no factor has no table to match its size.
 const MAX_STATES: usize = 1 << 26;
+
+/// The largest decimal exponent of a weight, either way. Weights are kept as logarithms, so each further digit of
+/// the exponent costs a digit of precision.
+const MAX_EXPONENT: f64 = 100_000.0;
 
 pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let mut words = Words::new(text);
@@ -15,18 +22,27 @@ pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let extents = extents(&mut words)?;
     let num_factors = words.value("the number of factors")?;
     let mut factors = Vec::new();
+    let mut gaps = Vec::new();
     for factor in 0..num_factors {
-        factors.push(Factor { scope: scope(&mut words, factor, extents.len())?, table: Vec::new() });
+        factors.push(Factor { scope: scope(&mut words, factor, extents.len())?, logs: Vec::new() });
+        gaps.push(words.gap_before_comment());
     }
-    let mut previous = None;
+    let mut table_texts = Vec::new();
     for (index, factor) in factors.iter_mut().enumerate() {
         let wanted =
             factor.scope.iter().try_fold(1_usize, |size, &variable| size.checked_mul(extents[variable]));
-        let start = words.peek();
-        factor.table = table(&mut words, index, wanted, previous)?;
-        previous = start;
+        let start = words.remaining();
+        factor.logs = table(&mut words, index, wanted, table_texts.last().copied())?;
+        table_texts.push(words.read_since(start));
     }
     words.finish("the last table; a table has more values than its length says")?;
+
+    let is_bayesian = kind.eq_ignore_ascii_case("BAYES");
+    let written = Written { text, is_bayesian, extents: &extents, factors: &factors, gaps, table_texts };
+    let scopes = written.scopes()?;
+    for (factor, scope) in factors.iter_mut().zip(scopes) {
+        factor.scope = scope;
+    }
     Ok(Model { extents, factors })
 }
 
@@ -60,7 +76,7 @@ fn scope(words: &mut Words, factor: usize, num_variables: usize) -> Parsed<Vec<u
     }
 }
 
-/// Reads a length and that many values. `previous` is where the table before it starts.
+/// Reads a length and that many weights, and gives their logarithms. `previous` is the table before it.
 fn table(
     words: &mut Words,
     factor: usize,
@@ -84,22 +100,40 @@ fn table(
         let wanted = wanted.map_or("more than any file holds".into(), |wanted| counted(wanted, "value"));
         return Err(words.fault(format!("table {factor} has length {length}, but its scope needs {wanted}")));
     }
-    let mut table = Vec::new();
+    let mut logs = Vec::new();
     for index in 1..=length {
-        let value: f64 = words.value(format_args!("value {index} of the {length} in table {factor}"))?;
-        let digits = words.current().split(['e', 'E']).next().unwrap_or_default();
-        let flaw = if value < 0.0 {
-            "is negative; tables hold weights, not their logarithms"
-        } else if !value.is_finite() || (value == 0.0 && digits.contains(|digit| matches!(digit, '1'..='9')))
-        {
-            "is outside the range of float64"
-        } else {
-            table.push(value);
-            continue;
-        };
-        return Err(words.fault(format!("the value {} in table {factor} {flaw}", quoted(words.current()))));
+        let weight = words.value(format_args!("value {index} of the {length} in table {factor}"))?;
+        let word = words.current();
+        let refuse = |flaw| words.fault(format!("the value {} in table {factor} {flaw}", quoted(word)));
+        logs.push(logarithm(word, weight).map_err(refuse)?);
     }
-    Ok(table)
+    Ok(logs)
+}
+
+/// The decimal logarithm of the number `word`, also where `rounded`, the nearest float, has lost it.
+fn logarithm(word: &str, rounded: f64) -> Result<f64, String> {
+    if rounded.is_normal() && rounded > 0.0 {
+        return Ok(rounded.log10());
+    }
+    let (digits, exponent) = word.split_once(['e', 'E']).unwrap_or((word, "0"));
+    let digits = digits.trim_start_matches(['+', '-']);
+    if digits.starts_with(char::is_alphabetic) {
+        return Err("is not finite".into());
+    }
+    let Some(first) = digits.find(|digit| matches!(digit, '1'..='9')) else { return Ok(f64::NEG_INFINITY) };
+    if word.starts_with('-') {
+        return Err("is negative; tables hold weights, not their logarithms".into());
+    }
+    // The number is 0.ddd, with its digits from the first that is not 0, times a power of 10.
+    let point = digits.find('.').unwrap_or(digits.len());
+    let shift = point as f64 - first as f64 + f64::from(first > point);
+    let number = |text: &str| text.parse::<f64>().expect("the parts of a number are numbers");
+    let fraction = number(&format!("0.{}", digits[first..].replace('.', "")));
+    let log = fraction.log10() + shift + number(exponent);
+    if log.abs() > MAX_EXPONENT {
+        return Err(format!("is outside the limits of 1e-{MAX_EXPONENT} and 1e{MAX_EXPONENT}"));
+    }
+    Ok(log)
 }
 
 pub(super) fn parse_evidence(text: &str, model: &Model) -> Parsed<Vec<(usize, usize)>> {

@@ -1,0 +1,43 @@
+//! Turns a table's logarithms into operands, and loses no entry to the range of the element type.
+
+use tn::DType;
+
+use crate::{Error, Result};
+
+/// The most operands that stand for one table. More allow a wider range, but each adds a step and a rounding error.
+const MAX_DEGREE: usize = 4096;
+/// The most elements in all operands that stand for one table, if there are several.
+const MAX_ELEMENTS: usize = 1 << 28;
+/// Narrow weights span at most this share of the element type's range. More spare more variables a second operand,
+/// but leave less of the range to their smallest marginals.
+const NARROW_SHARE: f64 = 1.0 / 3.0;
+
+/// A table, as 10 to the `log10_scale` times `root` to the power `degree`, entry by entry.
+pub(super) struct Weights {
+    /// The largest entry is 1, and none but the table's zeros is below the range of the element type.
+    pub root: Vec<f64>,
+    pub degree: usize,
+    pub log10_scale: f64,
+    /// The table has no zero, and its entries span a small part of the range.
+    pub is_narrow: bool,
+}
+
+impl Weights {
+    pub(super) fn new(logs: &[f64], dtype: DType) -> Result<Self> {
+        let finite = || logs.iter().copied().filter(|log| log.is_finite());
+        let largest = finite().reduce(f64::max).unwrap_or(0.0);
+        let span = finite().map(|log| largest - log).fold(0.0, f64::max);
+        let range = -f64::from(if dtype == DType::F32 { f32::MIN_10_EXP } else { f64::MIN_10_EXP });
+        let degree = ((span / range).ceil() as usize).max(1);
+        let most = (MAX_ELEMENTS / logs.len()).clamp(1, MAX_DEGREE);
+        if degree > most {
+            let limit = range * most as f64;
+            return Err(Error::Query(format!(
+                "the weights within one table differ by a factor of 1e{span:.0}, and the limit in {dtype} is 1e{limit}"
+            )));
+        }
+        let root = logs.iter().map(|log| 10_f64.powf((log - largest) / degree as f64)).collect();
+        let is_narrow = span <= NARROW_SHARE * range && finite().count() == logs.len();
+        Ok(Self { root, degree, log10_scale: largest, is_narrow })
+    }
+}
