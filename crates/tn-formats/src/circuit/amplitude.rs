@@ -23,6 +23,7 @@ pub(super) fn draft(circuit: &Circuit, strings: &[&str]) -> Result<Draft<Complex
     let mut graph = Graph::new();
     let gates = gate::fuse(circuit.num_qubits, &circuit.gates);
     let ends = wires::add_state(&mut graph, circuit.num_qubits, &gates, false);
+    graph.add(Node::new(&[], &[circuit.phase]));
     // Fixed qubits too stay open for now, so that a plan serves whatever bits they are given.
     ends.iter().for_each(|&mode| graph.open(mode));
     let nodes = graph.simplified();

@@ -19,7 +19,8 @@ impl Gate {
         self.qubits.split_at(self.qubits.len() - self.matrix.num_qubits())
     }
 
-    fn is_diagonal_on(&self, position: usize) -> bool {
+    /// Whether the gate never changes the bit of its qubit number `position`.
+    pub(super) fn is_diagonal_on(&self, position: usize) -> bool {
         position.checked_sub(self.roles().0.len()).is_none_or(|target| self.matrix.is_diagonal_on(target))
     }
 

@@ -1,101 +1,132 @@
-//! The named gates of OpenQASM and qsim. Their global phases are those of Qiskit and of qsim.
+//! The gates that have a name. Their global phases are those of the tools that named them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, FRAC_PI_6, FRAC_PI_8, PI};
 
 use tn::Complex64;
 
 use super::matrix::{I, Matrix, ONE, ZERO, turn};
 
-/// A gate whose first `controls` qubits switch a matrix on its other `targets`.
-#[derive(Clone, Copy)]
-pub(super) struct Named {
-    pub parameters: usize,
-    pub controls: usize,
-    pub targets: usize,
-    pub matrix: fn(&[f64]) -> Matrix,
+/// A gate with a name, such as `h` or `crz`, apart from its parameters and qubits.
+///
+/// Its first qubits are controls, which switch a matrix on the last one or two.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GateKind {
+    num_parameters: usize,
+    num_controls: usize,
+    num_targets: usize,
+    matrix: fn(&[f64]) -> Matrix,
 }
 
-impl Named {
-    fn one(parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
-        Self { parameters, controls: 0, targets: 1, matrix }
+impl GateKind {
+    /// The gate that OpenQASM files know by this name.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        one_qubit(name).or_else(|| two_qubits(name)).or_else(|| with_controls(name))
     }
 
-    fn two(parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
-        Self { parameters, controls: 0, targets: 2, matrix }
+    /// The same gate with `count` more controls before its own qubits.
+    #[must_use]
+    pub(crate) fn controlled(self, count: usize) -> Self {
+        Self { num_controls: self.num_controls.saturating_add(count), ..self }
     }
 
-    fn controlled(self, controls: usize) -> Self {
-        Self { controls: self.controls + controls, ..self }
+    /// The number of qubits, controls included.
+    pub(crate) fn num_qubits(&self) -> usize {
+        self.num_controls.saturating_add(self.num_targets)
     }
 
-    pub(super) fn num_qubits(&self) -> usize {
-        self.controls + self.targets
+    /// The number of angles.
+    pub(crate) fn num_parameters(&self) -> usize {
+        self.num_parameters
+    }
+
+    /// The matrix on the targets.
+    pub(crate) fn matrix(&self, parameters: &[f64]) -> Matrix {
+        (self.matrix)(parameters)
+    }
+
+    fn one(num_parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
+        Self { num_parameters, num_controls: 0, num_targets: 1, matrix }
+    }
+
+    fn two(num_parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
+        Self { num_parameters, num_controls: 0, num_targets: 2, matrix }
     }
 }
 
-/// The gates that both formats spell alike.
-fn common(name: &str) -> Option<Named> {
+fn one_qubit(name: &str) -> Option<GateKind> {
+    let gate = GateKind::one;
     Some(match name {
-        "x" => Named::one(0, |_| x()),
-        "y" => Named::one(0, |_| y()),
-        "z" => Named::one(0, |_| z()),
-        "h" => Named::one(0, |_| Matrix::new([[ONE, ONE], [ONE, -ONE]]).scaled(FRAC_1_SQRT_2.into())),
-        "s" => Named::one(0, |_| phase(FRAC_PI_2)),
-        "t" => Named::one(0, |_| phase(FRAC_PI_4)),
-        "rx" => Named::one(1, |p| rotation(p[0], 0.0)),
-        "ry" => Named::one(1, |p| rotation(p[0], FRAC_PI_2)),
-        "rz" => Named::one(1, |p| Matrix::diagonal([turn(-p[0] / 2.0), turn(p[0] / 2.0)])),
-        "cz" => common("z")?.controlled(1),
+        "id" => gate(0, |_| Matrix::identity()),
+        "x" => gate(0, |_| x()),
+        "y" => gate(0, |_| y()),
+        "z" => gate(0, |_| z()),
+        "h" => gate(0, |_| Matrix::new([[ONE, ONE], [ONE, -ONE]]).scaled(FRAC_1_SQRT_2.into())),
+        "s" => gate(0, |_| phase(FRAC_PI_2)),
+        "sdg" => gate(0, |_| phase(-FRAC_PI_2)),
+        "t" => gate(0, |_| phase(FRAC_PI_4)),
+        "tdg" => gate(0, |_| phase(-FRAC_PI_4)),
+        "st" => gate(0, |_| phase(FRAC_PI_8)),
+        "sx" => gate(0, |_| root_x(HALF)),
+        "sxdg" => gate(0, |_| root_x(HALF.conj())),
+        "y_1_2" => gate(0, |_| Matrix::new([[HALF, -HALF], [HALF, HALF]])),
+        "hz_1_2" => gate(0, |_| Matrix::new([[HALF, -I * FRAC_1_SQRT_2], [ONE * FRAC_1_SQRT_2, HALF]])),
+        "rx" => gate(1, |p| rotation(p[0], 0.0)),
+        "ry" => gate(1, |p| rotation(p[0], FRAC_PI_2)),
+        "rz" | "Rz" => gate(1, |p| Matrix::diagonal([turn(-p[0] / 2.0), turn(p[0] / 2.0)])),
+        "r" | "U1q" | "u1q" => gate(2, |p| rotation(p[0], p[1])),
+        "u1" | "p" | "phase" => gate(1, |p| phase(p[0])),
+        "u2" => gate(2, |p| euler(FRAC_PI_2, p[0], p[1])),
+        "U" | "u" | "u3" => gate(3, |p| euler(p[0], p[1], p[2])),
+        "pxz" => gate(3, |p| phased_xz(PI * p[0], PI * p[1], PI * p[2])),
         _ => return None,
     })
 }
 
-/// The two built-in gates of OpenQASM 2, those of `qelib1.inc`, and what Qiskit and pytket add to it.
-pub(super) fn qasm(name: &str) -> Option<Named> {
+fn two_qubits(name: &str) -> Option<GateKind> {
+    let gate = GateKind::two;
     Some(match name {
-        "U" | "u" | "u3" => Named::one(3, |p| euler(p[0], p[1], p[2])),
-        "u2" => Named::one(2, |p| euler(FRAC_PI_2, p[0], p[1])),
-        "u1" | "p" => Named::one(1, |p| phase(p[0])),
-        "id" => Named::one(0, |_| Matrix::identity()),
-        "u0" | "delay" => Named::one(1, |_| Matrix::identity()),
-        "sdg" => Named::one(0, |_| phase(-FRAC_PI_2)),
-        "tdg" => Named::one(0, |_| phase(-FRAC_PI_4)),
-        "sx" => Named::one(0, |_| root_x(HALF)),
-        "sxdg" => Named::one(0, |_| root_x(HALF.conj())),
-        "swap" => Named::two(0, |_| exchange(ZERO, ONE, ONE)),
-        "rxx" => Named::two(1, |p| xx_rotation(p[0])),
-        "rzz" => Named::two(1, |p| Matrix::diagonal([-0.5, 0.5, 0.5, -0.5].map(|sign| turn(sign * p[0])))),
-        "cx" | "cy" | "ch" | "cs" | "csdg" | "csx" | "cswap" | "crx" | "cry" | "crz" | "cp" | "cu1"
-        | "cu3" | "ccx" => qasm(&name[1..])?.controlled(1),
-        "CX" => qasm("cx")?,
-        "cu" => Named::one(4, |p| euler(p[0], p[1], p[2]).scaled(turn(p[3]))).controlled(1),
-        "c3x" => qasm("x")?.controlled(3),
-        "c4x" => qasm("x")?.controlled(4),
-        "c3sqrtx" => qasm("sx")?.controlled(3),
-        // Toffoli gates up to relative phases: where the last control is 0, the target gets a Z.
-        "rccx" => Named::two(0, |_| Matrix::select([&z(), &y()])).controlled(1),
-        "rc3x" => Named::two(0, |_| Matrix::select([&z(), &y()]).scaled(I)).controlled(2),
-        _ => return common(name),
+        "swap" => gate(0, |_| exchange(ZERO, ONE, ONE)),
+        "iswap" => gate(0, |_| exchange(ZERO, I, ONE)),
+        "sqisw" => gate(0, |_| fermionic(-FRAC_PI_4, 0.0)),
+        "syc" => gate(0, |_| fermionic(FRAC_PI_2, FRAC_PI_6)),
+        "fsim" => gate(2, |p| fermionic(p[0], p[1])),
+        "rxx" => gate(1, |p| pauli_rotation(p[0], x(), x())),
+        "ryy" => gate(1, |p| pauli_rotation(p[0], y(), y())),
+        "rzz" | "RZZ" => gate(1, |p| pauli_rotation(p[0], z(), z())),
+        "rzx" => gate(1, |p| pauli_rotation(p[0], z(), x())),
+        "ZZ" => gate(0, |_| pauli_rotation(FRAC_PI_2, z(), z())),
+        "Rxxyyzz" => gate(3, |p| canonical(p[0], p[1], p[2])),
+        "b" => gate(0, |_| canonical(-FRAC_PI_2, -FRAC_PI_4, 0.0)),
+        "xx_plus_yy" => gate(2, |p| turned_frame(p[1], canonical(p[0] / 2.0, p[0] / 2.0, 0.0))),
+        "xx_minus_yy" => gate(2, |p| turned_frame(-p[1], canonical(p[0] / 2.0, -p[0] / 2.0, 0.0))),
+        "ecr" => gate(0, |_| x().beside(&Matrix::identity()).after(&pauli_rotation(FRAC_PI_2, z(), x()))),
+        "dcx" => gate(0, |_| controlled_x().exchanged().after(&controlled_x())),
+        "diag" => gate(3, |p| Matrix::diagonal([ONE, turn(p[0]), turn(p[1]), turn(p[2])])),
+        _ => return None,
     })
 }
 
-pub(super) fn qsim(name: &str) -> Option<Named> {
-    Some(match name {
-        "id1" => qasm("id")?,
-        "id2" => Named::two(0, |_| Matrix::diagonal([ONE; 4])),
-        "cnot" | "cx" => qasm("cx")?,
-        "sw" => qasm("swap")?,
-        "x_1_2" => qasm("sx")?,
-        "y_1_2" => Named::one(0, |_| Matrix::new([[HALF, -HALF], [HALF, HALF]])),
-        "hz_1_2" => Named::one(0, |_| Matrix::new([[HALF, -I * FRAC_1_SQRT_2], [ONE * FRAC_1_SQRT_2, HALF]])),
-        "rxy" => Named::one(2, |p| rotation(p[1], p[0])),
-        "is" => Named::two(0, |_| exchange(ZERO, I, ONE)),
-        "fs" => Named::two(2, |p| exchange(turn(p[0]).re.into(), -I * turn(p[0]).im, turn(-p[1]))),
-        "cp" => Named::one(1, |p| phase(-p[0])).controlled(1),
-        _ => return common(name),
-    })
+fn with_controls(name: &str) -> Option<GateKind> {
+    let (target, num_controls) = match name {
+        "cx" | "cy" | "cz" | "ch" | "cs" | "csdg" | "ct" | "csx" | "csxdg" | "crx" | "cry" | "crz" | "cp"
+        | "cphase" | "cu1" | "cu2" | "cu3" => (one_qubit(&name[1..])?, 1),
+        "ccx" | "ccz" | "ccp" => (one_qubit(&name[2..])?, 2),
+        "CX" | "cnot" => (one_qubit("x")?, 1),
+        "c3x" => (one_qubit("x")?, 3),
+        "c4x" => (one_qubit("x")?, 4),
+        "c3sqrtx" | "c3sx" => (one_qubit("sx")?, 3),
+        "cswap" => (two_qubits("swap")?, 1),
+        "cu" => (GateKind::one(4, |p| euler(p[0], p[1], p[2]).scaled(turn(p[3]))), 1),
+        "iccx" => (GateKind::one(0, |_| x().scaled(I)), 2),
+        // These are Toffoli gates up to relative phases: where the last control is 0, the target gets a Z.
+        "rccx" => (GateKind::two(0, |_| Matrix::select([&z(), &y()])), 1),
+        "rc3x" | "rcccx" => (GateKind::two(0, |_| Matrix::select([&z(), &y()]).scaled(I)), 2),
+        _ => return None,
+    };
+    Some(target.controlled(num_controls))
 }
 
+/// The diagonal entries of the square roots of X and Y.
 const HALF: Complex64 = Complex64::new(0.5, 0.5);
 
 pub(super) fn x() -> Matrix {
@@ -129,15 +160,37 @@ fn euler(theta: f64, phi: f64, lambda: f64) -> Matrix {
     phase(phi).after(&rotation(theta, FRAC_PI_2)).after(&phase(lambda))
 }
 
-fn xx_rotation(angle: f64) -> Matrix {
+/// A power of the Pauli operator along `axis`, then a phase: Cirq's `PhasedXZGate`, in radians.
+fn phased_xz(x_angle: f64, z_angle: f64, axis: f64) -> Matrix {
+    phase(z_angle).after(&rotation(x_angle, axis)).scaled(turn(x_angle / 2.0))
+}
+
+fn controlled_x() -> Matrix {
+    Matrix::select([&Matrix::identity(), &x()])
+}
+
+/// `exp(-i angle P/2)`, where P is the product of two Pauli operators.
+fn pauli_rotation(angle: f64, first: Matrix, second: Matrix) -> Matrix {
     let half = turn(angle / 2.0);
-    let (stay, flip) = (ONE * half.re, -I * half.im);
-    Matrix::new([
-        [stay, ZERO, ZERO, flip],
-        [ZERO, stay, flip, ZERO],
-        [ZERO, flip, stay, ZERO],
-        [flip, ZERO, ZERO, stay],
-    ])
+    let stay = Matrix::diagonal([ONE * half.re; 4]);
+    stay.plus(&first.beside(&second).scaled(-I * half.im))
+}
+
+/// `exp(-i (xx XX + yy YY + zz ZZ)/2)`.
+fn canonical(xx: f64, yy: f64, zz: f64) -> Matrix {
+    pauli_rotation(xx, x(), x()).after(&pauli_rotation(yy, y(), y())).after(&pauli_rotation(zz, z(), z()))
+}
+
+/// `gate` between a phase of `angle` on its first qubit and the inverse of that phase.
+fn turned_frame(angle: f64, gate: Matrix) -> Matrix {
+    let on_first = |angle| phase(angle).beside(&Matrix::identity());
+    on_first(-angle).after(&gate).after(&on_first(angle))
+}
+
+/// The fermionic simulation gate: `exp(-i theta (XX + YY)/2)`, and `exp(-i phi)` on 11.
+fn fermionic(theta: f64, phi: f64) -> Matrix {
+    let mix = turn(theta);
+    exchange(mix.re.into(), -I * mix.im, turn(-phi))
 }
 
 /// A gate that leaves 00 alone, mixes 01 with 10, and multiplies 11 by `both`.

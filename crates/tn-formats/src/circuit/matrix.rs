@@ -82,6 +82,10 @@ impl Matrix {
         Self(self.0.iter().map(|entry| entry * factor).collect())
     }
 
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(&a, &b)| cancelling_sum([a, b])).collect())
+    }
+
     /// The product that applies `earlier` first.
     pub(super) fn after(&self, earlier: &Self) -> Self {
         let order = self.order();

@@ -37,6 +37,8 @@ use crate::{Contraction, Error, JobOptions, Result};
 pub struct Circuit {
     num_qubits: usize,
     gates: Vec<gate::Gate>,
+    /// The factor that the global phase puts on every amplitude.
+    phase: Complex64,
 }
 
 impl Circuit {

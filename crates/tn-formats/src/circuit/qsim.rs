@@ -1,14 +1,12 @@
 //! qsim's circuit files: the number of qubits, then `time gate qubits... parameters...` on each line.
 
 use super::Circuit;
-use super::builder::Builder;
-use super::gate::Qubits;
-use super::library;
+use super::builder::CircuitBuilder;
+use super::library::GateKind;
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
 fn lines(text: &str) -> impl Iterator<Item = Words<'_>> {
-    let uncommented = text.lines().map(|line| line.split_once('#').map_or(line, |(code, _)| code));
-    uncommented.map(Words::new).filter(|words| words.peek().is_some())
+    text.lines().map(Words::new).filter(|words| words.peek().is_some())
 }
 
 /// Whether the text starts with a number, as no OpenQASM program does.
@@ -20,17 +18,17 @@ pub(super) fn parse(text: &str) -> Parsed<Circuit> {
     let mut lines = lines(text);
     let mut header = lines.next().unwrap_or(Words::new(&text[..0]));
     let mut reader = Reader::default();
-    reader.circuit.add_qubits(header.value("the number of qubits")?).map_err(|cause| header.fault(cause))?;
+    reader.circuit.add_qubits(header.value("the number of qubits")?).map_err(|error| header.fault(error))?;
     let place = header.current();
     header.finish("the number of qubits")?;
     reader.times = vec![0; reader.circuit.num_qubits()];
     lines.try_for_each(|line| reader.line(line))?;
-    reader.circuit.finish().map_err(|cause| Fault::at(place, cause))
+    reader.circuit.finish().map_err(|error| Fault::at(place, error))
 }
 
 #[derive(Default)]
 struct Reader {
-    circuit: Builder,
+    circuit: CircuitBuilder,
     /// The time of each qubit's latest gate.
     times: Vec<u64>,
 }
@@ -39,7 +37,7 @@ impl Reader {
     fn line(&mut self, mut words: Words) -> Parsed<()> {
         let time = words.value("a time")?;
         let mut name: String = words.value("a gate's name")?;
-        let mut qubits = Qubits::new();
+        let mut qubits = Vec::new();
         if name == "m" || name == "c" {
             qubits.push(self.qubit(&mut words, time)?);
             while words.peek().is_some_and(|word| word.parse::<usize>().is_ok()) {
@@ -51,25 +49,38 @@ impl Reader {
             }
             name = words.value("the controlled gate's name")?;
         }
-        let gate =
-            library::qsim(&name).ok_or_else(|| words.fault(format!("unknown gate {}", quoted(&name))))?;
+        let unknown = || words.fault(format!("unknown gate {}", quoted(&name)));
+        let kind = library_name(&name).and_then(GateKind::named).ok_or_else(unknown)?;
+        let num_own = match name.as_str() {
+            "p" => 0,
+            "id2" => 2,
+            _ => kind.num_qubits(),
+        };
         let given = words.clone().count();
-        if given != gate.num_qubits() + gate.parameters {
-            let (qubits, parameters) =
-                (counted(gate.num_qubits(), "qubit"), counted(gate.parameters, "parameter"));
+        if given != num_own + kind.num_parameters() {
+            let qubits = counted(num_own, "qubit");
+            let parameters = counted(kind.num_parameters(), "parameter");
             let given = counted(given, "word");
             return Err(
                 words.fault(format!("gate '{name}' takes {qubits} and {parameters}, but has {given}"))
             );
         }
-        for _ in 0..gate.num_qubits() {
+        for _ in 0..num_own {
             qubits.push(self.qubit(&mut words, time)?);
         }
-        let parameters = (0..gate.parameters).map(|_| angle(&mut words)).collect::<Parsed<Vec<_>>>()?;
-        let checked = self.circuit.check_qubits(&qubits, |qubit| format!("qubit {qubit}"));
-        checked.and(self.circuit.check_room(1)).map_err(|cause| words.fault(cause))?;
-        self.circuit.push(qubits, (gate.matrix)(&parameters));
-        Ok(())
+        let mut angles = (0..kind.num_parameters()).map(|_| angle(&mut words)).collect::<Parsed<Vec<_>>>()?;
+        match name.as_str() {
+            "rxy" => angles.reverse(),
+            "cp" => angles[0] = -angles[0],
+            _ => {}
+        }
+        if qubits.is_empty() {
+            self.circuit.global_phase(angles[0]);
+            return Ok(());
+        }
+        // A global phase with controls is a phase gate on the last of them, and `id2` is a controlled `id`.
+        let kind = kind.controlled(qubits.len() - kind.num_qubits());
+        self.circuit.gate(kind, &angles, &qubits).map_err(|error| words.fault(error))
     }
 
     fn qubit(&mut self, words: &mut Words, time: u64) -> Parsed<usize> {
@@ -87,6 +98,21 @@ impl Reader {
         *latest = time;
         Ok(qubit)
     }
+}
+
+/// The library's name for one of qsim's gates.
+fn library_name(name: &str) -> Option<&str> {
+    Some(match name {
+        "id1" | "id2" => "id",
+        "x_1_2" => "sx",
+        "rxy" => "r",
+        "sw" => "swap",
+        "is" => "iswap",
+        "fs" => "fsim",
+        "h" | "t" | "s" | "x" | "y" | "z" | "y_1_2" | "hz_1_2" | "rx" | "ry" | "rz" | "p" | "cz" | "cx"
+        | "cnot" | "cp" => name,
+        _ => return None,
+    })
 }
 
 fn angle(words: &mut Words) -> Parsed<f64> {

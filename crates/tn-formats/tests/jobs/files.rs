@@ -38,7 +38,7 @@ fn the_way_a_file_is_saved_changes_nothing() {
 #[test]
 fn an_error_names_the_file_and_counts_any_line_end_once() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, b"// caf\xe9\r\nqreg q[1];\r\rreset q;").unwrap();
+    std::fs::write(&file, b"// caf\xe9\r\nqreg q[1];\r\rfoo q;").unwrap();
     let message = Circuit::read(&file).unwrap_err().to_string();
     assert!(message.starts_with(&format!("{}: line 4: ", file.path().display())), "{message}");
 }
@@ -70,6 +70,8 @@ fn fuzz(name: &str, try_text: impl Fn(&str) -> Result<()>) {
         "//",
         "#",
         "^",
+        "/*",
+        "reset ",
         "c ",
         "m ",
         "gate ",

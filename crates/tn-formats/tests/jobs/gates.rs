@@ -32,6 +32,8 @@ fn expressions_follow_the_usual_precedence() {
         ("-2^2", -4.0),
         ("2^3^0", 2.0),
         ("2^-1", 0.5),
+        ("3*2**2**-1*2**.5", 6.0),
+        ("π /* a comment\n // on two lines */ / 2 /**/", PI / 2.0),
         ("-(1+2)*-pi/4", 0.75 * PI),
         ("1.e-1 + .5 + 2E+0", 2.6),
         ("sin(pi/2) + cos(0) + tan(0) + ln(exp(2)) + sqrt(4)", 6.0),

@@ -1,6 +1,7 @@
 //! Circuits and graphical models, against a state vector and against sums over all assignments.
 
 mod circuits;
+mod exports;
 mod files;
 mod gates;
 mod models;

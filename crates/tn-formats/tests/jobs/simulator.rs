@@ -101,6 +101,10 @@ pub(crate) const QASM: Table = &[
     ("crx", 2, 1), ("cry", 2, 1), ("crz", 2, 1), ("cp", 2, 1), ("cu1", 2, 1), ("cu3", 2, 3), ("cu", 2, 4),
     ("swap", 2, 0), ("rxx", 2, 1), ("rzz", 2, 1), ("ccx", 3, 0), ("cswap", 3, 0), ("rccx", 3, 0),
     ("c3x", 4, 0), ("c3sqrtx", 4, 0), ("rc3x", 4, 0), ("c4x", 5, 0),
+    ("st", 1, 0), ("Rz", 1, 1), ("r", 1, 2), ("U1q", 1, 2), ("pxz", 1, 3), ("ryy", 2, 1), ("rzx", 2, 1), ("RZZ", 2, 1),
+    ("ZZ", 2, 0), ("Rxxyyzz", 2, 3), ("b", 2, 0), ("iswap", 2, 0), ("sqisw", 2, 0), ("syc", 2, 0), ("fsim", 2, 2),
+    ("xx_plus_yy", 2, 2), ("xx_minus_yy", 2, 2), ("ecr", 2, 0), ("dcx", 2, 0), ("diag", 2, 3), ("ct", 2, 0),
+    ("csxdg", 2, 0), ("cu2", 2, 2), ("ccz", 3, 0), ("ccp", 3, 1), ("iccx", 3, 0), ("mcx", 4, 0), ("mcphase", 3, 1),
 ];
 
 #[rustfmt::skip]
@@ -114,35 +118,58 @@ pub(crate) fn spell(qsim: bool, name: &str, p: &[f64]) -> Spelling {
     let (targets, turns) = match name {
         "U" | "u" | "u3" | "cu3" => (1, euler(p[0], p[1], p[2])),
         "cu" => (1, [euler(p[0], p[1], p[2]), vec![(p[3], "")]].concat()),
-        "u2" => (1, euler(FRAC_PI_2, p[0], p[1])),
+        "u2" | "cu2" => (1, euler(FRAC_PI_2, p[0], p[1])),
         "cp" if qsim => (2, both(-p[0])),
-        "u1" | "p" | "cp" | "cu1" => (1, phase(p[0])),
+        "u1" | "p" | "cp" | "cu1" | "ccp" | "mcphase" => (1, phase(p[0])),
         "u0" | "delay" | "id" | "id1" | "id2" => (1, vec![]),
-        "x" | "CX" | "cx" | "cnot" | "ccx" | "c3x" | "c4x" => (1, power("X", 1.0)),
+        "x" | "CX" | "cx" | "cnot" | "ccx" | "c3x" | "c4x" | "mcx" => (1, power("X", 1.0)),
         "y" | "cy" => (1, power("Y", 1.0)),
-        "z" | "cz" => (1, power("Z", 1.0)),
+        "z" | "cz" | "ccz" => (1, power("Z", 1.0)),
         "h" | "ch" => (1, euler(FRAC_PI_2, 0.0, PI)),
         "s" | "cs" => (1, power("Z", 0.5)),
         "sdg" | "csdg" => (1, power("Z", -0.5)),
-        "t" => (1, power("Z", 0.25)),
+        "t" | "ct" => (1, power("Z", 0.25)),
         "tdg" => (1, power("Z", -0.25)),
         "sx" | "csx" | "c3sqrtx" | "x_1_2" => (1, power("X", 0.5)),
-        "sxdg" => (1, power("X", -0.5)),
+        "sxdg" | "csxdg" => (1, power("X", -0.5)),
         "y_1_2" => (1, power("Y", 0.5)),
         "hz_1_2" => (1, about(FRAC_PI_4, power("X", 0.5))),
         "rx" | "crx" => (1, vec![(-p[0] / 2.0, "X")]),
         "ry" | "cry" => (1, vec![(-p[0] / 2.0, "Y")]),
-        "rz" | "crz" => (1, vec![(-p[0] / 2.0, "Z")]),
+        "rz" | "crz" | "Rz" => (1, vec![(-p[0] / 2.0, "Z")]),
         "rxy" => (1, about(p[0], vec![(-p[1] / 2.0, "X")])),
         "rxx" => (2, vec![(-p[0] / 2.0, "XX")]),
-        "rzz" => (2, vec![(-p[0] / 2.0, "ZZ")]),
+        "rzz" | "RZZ" => (2, vec![(-p[0] / 2.0, "ZZ")]),
         "swap" | "sw" | "cswap" => {
             (2, vec![(-FRAC_PI_4, ""), (FRAC_PI_4, "XX"), (FRAC_PI_4, "YY"), (FRAC_PI_4, "ZZ")])
         }
-        "is" => (2, vec![(FRAC_PI_4, "XX"), (FRAC_PI_4, "YY")]),
-        "fs" => (2, [vec![(-p[0] / 2.0, "XX"), (-p[0] / 2.0, "YY")], both(-p[1])].concat()),
+        "is" | "iswap" => (2, vec![(FRAC_PI_4, "XX"), (FRAC_PI_4, "YY")]),
+        "fs" | "fsim" => (2, [vec![(-p[0] / 2.0, "XX"), (-p[0] / 2.0, "YY")], both(-p[1])].concat()),
         "rccx" => (2, z_or_y()),
         "rc3x" => (2, [z_or_y(), vec![(FRAC_PI_2, "")]].concat()),
+        "st" => (1, power("Z", 0.125)),
+        "r" | "U1q" => (1, about(p[1], vec![(-p[0] / 2.0, "X")])),
+        "pxz" => (1, [about(PI * p[2], power("X", p[0])), power("Z", p[1])].concat()),
+        "iccx" => (1, vec![(FRAC_PI_2, "X")]),
+        "ryy" => (2, vec![(-p[0] / 2.0, "YY")]),
+        "rzx" => (2, vec![(-p[0] / 2.0, "ZX")]),
+        "ZZ" => (2, vec![(-FRAC_PI_4, "ZZ")]),
+        "Rxxyyzz" => (2, vec![(-p[0] / 2.0, "XX"), (-p[1] / 2.0, "YY"), (-p[2] / 2.0, "ZZ")]),
+        "b" => (2, vec![(FRAC_PI_4, "XX"), (PI / 8.0, "YY")]),
+        "sqisw" => (2, vec![(PI / 8.0, "XX"), (PI / 8.0, "YY")]),
+        "syc" => return spell(qsim, "fs", &[FRAC_PI_2, PI / 6.0]),
+        "xx_plus_yy" => (2, about(-p[1], vec![(-p[0] / 4.0, "XX"), (-p[0] / 4.0, "YY")])),
+        "xx_minus_yy" => (2, about(p[1], vec![(-p[0] / 4.0, "XX"), (p[0] / 4.0, "YY")])),
+        "ecr" => (2, [vec![(-PI / 8.0, "ZX")], power("X", 1.0), vec![(PI / 8.0, "ZX")]].concat()),
+        "dcx" => {
+            let flip = |words: [_; 3]| [(1.0, ""), (-1.0, words[0]), (-1.0, words[1]), (1.0, words[2])];
+            let both_ways = [flip(["ZI", "IX", "ZX"]), flip(["IZ", "XI", "XZ"])].concat();
+            (2, both_ways.into_iter().map(|(sign, word)| (sign * FRAC_PI_4, word)).collect())
+        }
+        "diag" => {
+            let second = vec![(p[0] / 2.0, ""), (-p[0] / 2.0, "IZ")];
+            (2, [second, phase(p[1]), both(p[2] - p[1] - p[0])].concat())
+        }
         _ => panic!("no spelling for {name}"),
     };
     Spelling { targets, turns }

@@ -3,11 +3,10 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::builtin::Builtin;
 use super::formula::{Formula, Names};
 use super::tokens::Tokens;
-use crate::circuit::builder::{Builder, MAX_GATES};
-use crate::circuit::gate::Qubits;
-use crate::circuit::library::{self, Named};
+use crate::circuit::builder::CircuitBuilder;
 use crate::text::{Fault, Parsed, counted, quoted, repeated};
 
 const MAX_DEPTH: usize = 256;
@@ -26,7 +25,7 @@ pub(super) struct Size {
 
 #[derive(Clone, Copy)]
 enum Callee {
-    Library(Named),
+    Builtin(Builtin),
     Defined(usize),
 }
 
@@ -37,8 +36,11 @@ pub(super) struct Call<Q> {
     pub qubits: Vec<Q>,
 }
 
-struct Definition {
-    num_parameters: usize,
+struct Definition<'a> {
+    /// The text after the gate's name.
+    text: &'a str,
+    /// For each parameter, whether the body uses it.
+    used: Vec<bool>,
     num_qubits: usize,
     /// An opaque gate has none.
     body: Option<Vec<Call<usize>>>,
@@ -50,7 +52,7 @@ struct Definition {
 #[derive(Default)]
 pub(super) struct Definitions<'a> {
     by_name: FxHashMap<&'a str, usize>,
-    list: Vec<Definition>,
+    list: Vec<Definition<'a>>,
 }
 
 impl<'a> Definitions<'a> {
@@ -58,13 +60,17 @@ impl<'a> Definitions<'a> {
     pub(super) fn define(&mut self, tokens: &mut Tokens<'a>, opaque: bool) -> Parsed<()> {
         let name = tokens.name("a gate's name")?;
         let fault = |cause: &str| Fault::at(name, format!("gate {} {cause}", quoted(name)));
-        if self.by_name.contains_key(name) {
-            return Err(fault("is defined twice"));
+        if let Some(&index) = self.by_name.get(name) {
+            // BQSKit repeats a definition for each gate that calls it.
+            tokens.0 =
+                tokens.0.strip_prefix(self.list[index].text).ok_or_else(|| fault("is defined twice"))?;
+            return Ok(());
         }
+        let start = tokens.0;
         let parameters = positions(tokens.parenthesised(|tokens| tokens.name("a parameter's name"))?)?;
         let qubits = positions(tokens.list(|tokens| tokens.name("a qubit's name"))?)?;
         tokens.require(if opaque { ";" } else { "{" })?;
-        if opaque && library::qasm(name).is_some() {
+        if opaque && Builtin::is_well_known(name) {
             return Ok(());
         }
         let body = if opaque { None } else { Some(self.body(tokens, &parameters, &qubits)?) };
@@ -75,15 +81,20 @@ impl<'a> Definitions<'a> {
                 depth: sum.depth.max(size.depth + 1),
             });
         let limits = [
-            (size.gates, MAX_GATES, "gates"),
+            (size.gates, CircuitBuilder::MAX_GATES, "gates"),
             (size.steps, MAX_STEPS, "steps"),
             (size.depth, MAX_DEPTH, "levels"),
         ];
         if let Some((_, limit, unit)) = limits.iter().find(|(count, limit, _)| count > limit) {
             return Err(fault(&format!("expands to more than the limit of {limit} {unit}")));
         }
+        let mut used = vec![false; parameters.len()];
+        for formula in body.iter().flatten().flat_map(|call| &call.parameters) {
+            formula.parameters().for_each(|position| used[position] = true);
+        }
+        let text = &start[..start.len() - tokens.0.len()];
         self.by_name.insert(name, self.list.len());
-        self.list.push(Definition { num_parameters: parameters.len(), num_qubits: qubits.len(), body, size });
+        self.list.push(Definition { text, used, num_qubits: qubits.len(), body, size });
         Ok(())
     }
 
@@ -101,7 +112,7 @@ impl<'a> Definitions<'a> {
             }
             match tokens.name("a gate or '}'")? {
                 "barrier" => drop(tokens.list(qubit)?),
-                word @ ("measure" | "reset" | "if" | "gate" | "opaque" | "qreg" | "creg") => {
+                word @ ("measure" | "if" | "gate" | "opaque" | "qreg" | "creg") => {
                     return Err(Fault::at(word, format!("'{word}' cannot be inside a gate's definition")));
                 }
                 name => {
@@ -129,18 +140,23 @@ impl<'a> Definitions<'a> {
         qubit: impl FnMut(&mut Tokens<'a>) -> Parsed<Q>,
     ) -> Parsed<Call<Q>> {
         let fault = |cause: &str| Fault::at(name, format!("gate {} {cause}", quoted(name)));
-        let (callee, num_parameters, num_qubits) = match (self.by_name.get(name), library::qasm(name)) {
-            (Some(&index), _) => match self.list[index] {
-                Definition { body: None, .. } => return Err(fault("is opaque, so its matrix is unknown")),
-                Definition { num_parameters, num_qubits, .. } => {
-                    (Callee::Defined(index), num_parameters, num_qubits)
-                }
-            },
-            (None, Some(gate)) => (Callee::Library(gate), gate.parameters, gate.num_qubits()),
-            (None, None) => return Err(Fault::at(name, format!("unknown gate {}", quoted(name)))),
+        let callee = match self.by_name.get(name) {
+            Some(&index) if self.list[index].body.is_none() => {
+                return Err(fault("is opaque, so its matrix is unknown"));
+            }
+            Some(&index) => Callee::Defined(index),
+            None => Callee::Builtin(
+                Builtin::named(name)
+                    .ok_or_else(|| Fault::at(name, format!("unknown gate {}", quoted(name))))?,
+            ),
         };
-        let parameters = tokens.parenthesised(|tokens| Formula::parse(tokens, scope))?;
-        let qubits = tokens.list(qubit)?;
+        let parameters = self.parameters(callee, tokens, scope)?;
+        let mut ahead = *tokens;
+        let qubits = if ahead.accept(";") { Vec::new() } else { tokens.list(qubit)? };
+        let (num_parameters, num_qubits) = match callee {
+            Callee::Builtin(builtin) => (builtin.num_parameters(), builtin.num_qubits(qubits.len())),
+            Callee::Defined(index) => (self.list[index].used.len(), self.list[index].num_qubits),
+        };
         for (wanted, given, noun) in
             [(num_parameters, parameters.len(), "parameter"), (num_qubits, qubits.len(), "qubit")]
         {
@@ -151,9 +167,26 @@ impl<'a> Definitions<'a> {
         Ok(Call { callee, parameters, qubits })
     }
 
+    /// Reads the parameters of a call, and passes over those that the callee never uses.
+    ///
+    /// Qiskit builds the values of `initialize` and others into the definition, and writes them in the call too.
+    /// There they may be complex numbers or labels, as in `initialize(0.6, 0.8j)`, `initialize(+, r)` or `pauli(XY)`.
+    fn parameters(&self, callee: Callee, tokens: &mut Tokens<'a>, scope: &Names) -> Parsed<Vec<Formula>> {
+        let mut used = match callee {
+            Callee::Builtin(_) => [].iter(),
+            Callee::Defined(index) => self.list[index].used.iter(),
+        };
+        tokens.parenthesised(|tokens| match used.next() {
+            Some(false) => Formula::skip(tokens),
+            _ => Formula::parse(tokens, scope),
+        })
+    }
+
     pub(super) fn size<Q>(&self, call: &Call<Q>) -> Size {
         let inner = match call.callee {
-            Callee::Library(_) => Size { gates: 1, ..Size::default() },
+            Callee::Builtin(builtin) => {
+                Size { gates: builtin.num_gates(call.qubits.len()), ..Size::default() }
+            }
             Callee::Defined(index) => self.list[index].size,
         };
         let own = 1 + call.qubits.len() + call.parameters.iter().map(Formula::num_steps).sum::<usize>();
@@ -165,17 +198,21 @@ impl<'a> Definitions<'a> {
         &self,
         call: &Call<Q>,
         scope: &[f64],
-        qubits: Qubits,
-        circuit: &mut Builder,
+        qubits: &[usize],
+        circuit: &mut CircuitBuilder,
+        qubit_name: &impl Fn(usize) -> String,
     ) -> Result<(), String> {
         let values = call.parameters.iter().map(|formula| formula.evaluate(scope));
         let values = values.collect::<Result<SmallVec<[f64; 4]>, _>>()?;
         match call.callee {
-            Callee::Library(gate) => circuit.push(qubits, (gate.matrix)(&values)),
+            Callee::Builtin(builtin) => {
+                builtin.apply(&values, qubits, circuit).map_err(|error| error.describe(qubit_name))?;
+            }
             Callee::Defined(index) => {
                 for inner in self.list[index].body.iter().flatten() {
-                    let chosen = inner.qubits.iter().map(|&position| qubits[position]).collect();
-                    self.expand(inner, &values, chosen, circuit)?;
+                    let chosen: SmallVec<[usize; 4]> =
+                        inner.qubits.iter().map(|&position| qubits[position]).collect();
+                    self.expand(inner, &values, &chosen, circuit, qubit_name)?;
                 }
             }
         }

@@ -33,6 +33,20 @@ impl Formula {
         Ok(Self(reader.steps))
     }
 
+    /// Passes over a parameter whose value is never used, and gives 0 in its place.
+    pub(super) fn skip(tokens: &mut Tokens) -> Parsed<Self> {
+        tokens.skip_parameter()?;
+        Ok(Self(vec![Step::Number(0.0)]))
+    }
+
+    /// The positions of the parameters that occur in the formula.
+    pub(super) fn parameters(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|step| match step {
+            Step::Parameter(position) => Some(*position),
+            _ => None,
+        })
+    }
+
     pub(super) fn num_steps(&self) -> usize {
         self.0.len()
     }
@@ -106,7 +120,7 @@ impl Reader<'_, '_> {
             self.signed()?;
         } else {
             self.atom()?;
-            if self.tokens.accept("^") {
+            if self.tokens.accept("^") || self.tokens.accept("**") {
                 self.signed()?;
                 self.steps.push(Step::Binary(f64::powf));
             }
@@ -132,7 +146,7 @@ impl Reader<'_, '_> {
         if let Some(&position) = self.parameters.get(name) {
             return Ok(Step::Parameter(position));
         }
-        if name == "pi" {
+        if name == "pi" || name == "π" {
             return Ok(Step::Number(std::f64::consts::PI));
         }
         let unknown = || Fault::at(name, format!("unknown parameter or function {}", quoted(name)));

@@ -1,5 +1,6 @@
 //! OpenQASM 2 programs, read and applied one statement at a time.
 
+mod builtin;
 mod definitions;
 mod formula;
 mod tokens;
@@ -7,14 +8,14 @@ mod tokens;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use self::definitions::{Call, Definitions, MAX_STEPS};
 use self::formula::Names;
 use self::tokens::Tokens;
 use super::Circuit;
-use super::builder::Builder;
-use super::gate::Qubits;
-use crate::text::{Fault, Parsed, counted, quoted};
+use super::builder::{BuildError, CircuitBuilder};
+use crate::text::{Fault, Parsed, counted, quoted, repeated};
 
 const ONLY_VERSION_2: &str = "OpenQASM 3 is not supported; export the circuit as OpenQASM 2";
 
@@ -74,16 +75,19 @@ impl Registers<'_> {
 
 #[derive(Default)]
 struct Program<'a> {
-    circuit: Builder,
+    circuit: CircuitBuilder,
     registers: Registers<'a>,
     definitions: Definitions<'a>,
     steps: usize,
+    /// The qubits of the last statement, if that was an `x`.
+    flipped: Option<Range<usize>>,
 }
 
 impl<'a> Program<'a> {
     fn statement(&mut self, tokens: &mut Tokens<'a>) -> Parsed<()> {
         let word = tokens.name("a statement")?;
-        let here = |cause| Fault::at(word, cause);
+        let here = |cause: String| Fault::at(word, cause);
+        let flipped = self.flipped.take();
         match word {
             "gate" | "opaque" => return self.definitions.define(tokens, word == "opaque"),
             "OPENQASM" => version(tokens)?,
@@ -96,21 +100,45 @@ impl<'a> Program<'a> {
                 let qubits = self.registers.operand(tokens, Kind::Quantum)?;
                 tokens.require("->")?;
                 let bits = self.registers.operand(tokens, Kind::Classical)?;
+                if flipped.as_ref() == Some(&qubits.elements) {
+                    self.undo_inversion(tokens, &qubits.elements)?;
+                }
                 self.measure(qubits.elements, bits.elements.len()).map_err(here)?;
             }
-            "reset" | "if" => {
-                return Err(here(format!(
-                    "'{word}' is not supported: a circuit must be unitary up to final measurements"
-                )));
+            "if" => {
+                return Err(here(
+                    "'if' is not supported: a circuit must be unitary up to final measurements".into(),
+                ));
             }
             "qubit" | "bit" if tokens.accept("[") => return Err(here(ONLY_VERSION_2.into())),
             name => {
-                let operand = |tokens: &mut Tokens| self.registers.operand(tokens, Kind::Quantum);
-                let call = self.definitions.call(name, tokens, &Names::default(), operand)?;
+                let call = self.call(name, tokens)?;
                 self.apply(&call).map_err(here)?;
+                if let ("x", [operand]) = (name, &call.qubits[..]) {
+                    self.flipped = Some(operand.elements.clone());
+                }
             }
         }
         tokens.require(";")
+    }
+
+    fn call(&self, name: &str, tokens: &mut Tokens<'a>) -> Parsed<Call<Operand>> {
+        let operand = |tokens: &mut Tokens| self.registers.operand(tokens, Kind::Quantum);
+        self.definitions.call(name, tokens, &Names::default(), operand)
+    }
+
+    /// Cirq writes an inverted measurement as `x; measure; x`. This applies the second `x`, if it comes next, ahead
+    /// of the measurement, so that the two cancel.
+    fn undo_inversion(&mut self, tokens: &mut Tokens<'a>, measured: &Range<usize>) -> Parsed<()> {
+        let mut ahead = *tokens;
+        ahead.require(";")?;
+        let Ok(name @ "x") = ahead.name("a statement") else { return Ok(()) };
+        let call = self.call(name, &mut ahead)?;
+        if call.qubits[0].elements == *measured {
+            self.apply(&call).map_err(|cause| Fault::at(name, cause))?;
+            *tokens = ahead;
+        }
+        Ok(())
     }
 
     fn declare(&mut self, tokens: &mut Tokens<'a>, kind: Kind) -> Parsed<()> {
@@ -123,7 +151,9 @@ impl<'a> Program<'a> {
             self.circuit.add_qubits(size).map_err(|cause| Fault::at(name, cause))?;
             elements.end = self.circuit.num_qubits();
         }
-        match self.registers.0.insert(name, (kind, elements)) {
+        match self.registers.0.insert(name, (kind, elements.clone())) {
+            // BQSKit declares the classical registers again for each measurement.
+            Some((Kind::Classical, earlier)) if kind == Kind::Classical && earlier == elements => Ok(()),
             Some(_) => Err(Fault::at(name, format!("register {} is declared twice", quoted(name)))),
             None => Ok(()),
         }
@@ -159,13 +189,16 @@ impl<'a> Program<'a> {
             return Err(format!("a gate acts on whole registers of different sizes, {repeats} and {other}"));
         }
         let size = self.definitions.size(call);
-        self.circuit.check_room(size.gates.saturating_mul(repeats))?;
+        self.circuit.check_room(size.gates.saturating_mul(repeats)).map_err(|error| error.to_string())?;
         self.spend(size.steps.saturating_mul(repeats))?;
+        let name = |qubit| self.registers.qubit_name(qubit);
         for repeat in 0..repeats {
             let qubit = |operand: &Operand| operand.elements.start + if operand.whole { repeat } else { 0 };
-            let qubits: Qubits = call.qubits.iter().map(qubit).collect();
-            self.circuit.check_qubits(&qubits, |qubit| self.registers.qubit_name(qubit))?;
-            self.definitions.expand(call, &[], qubits, &mut self.circuit)?;
+            let qubits: SmallVec<[usize; 4]> = call.qubits.iter().map(qubit).collect();
+            if let Some(qubit) = repeated(&qubits) {
+                return Err(BuildError::Repeated(qubit).describe(name));
+            }
+            self.definitions.expand(call, &[], &qubits, &mut self.circuit, &name)?;
         }
         Ok(())
     }
@@ -181,10 +214,13 @@ fn version(tokens: &mut Tokens) -> Parsed<()> {
 
 fn include(file: &str) -> Parsed<()> {
     let cause = match file {
-        "qelib1.inc" => return Ok(()),
+        "qelib1.inc" | "hqslib1.inc" | "hqslib1_dev.inc" => return Ok(()),
         "stdgates.inc" => ONLY_VERSION_2.into(),
         _ => {
-            format!("only qelib1.inc can be included; put the definitions from {} in its place", quoted(file))
+            format!(
+                "only qelib1.inc and hqslib1.inc can be included; put the definitions from {} in its place",
+                quoted(file)
+            )
         }
     };
     Err(Fault::at(file, cause))

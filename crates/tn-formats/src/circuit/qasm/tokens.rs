@@ -5,7 +5,7 @@ use winnow::ascii::{digit1, float, till_line_ending};
 use winnow::combinator::{alt, delimited, peek, preceded, repeat};
 use winnow::error::EmptyError;
 use winnow::prelude::*;
-use winnow::token::{one_of, take_till, take_while};
+use winnow::token::{any, one_of, take_till, take_until, take_while};
 
 use crate::text::{Fault, Parsed, quoted};
 
@@ -14,7 +14,9 @@ use crate::text::{Fault, Parsed, quoted};
 pub(super) struct Tokens<'a>(pub &'a str);
 
 fn blanks(input: &mut &str) -> winnow::Result<(), EmptyError> {
-    repeat(0.., alt((take_while(1.., char::is_whitespace), preceded("//", till_line_ending))).void())
+    let line_comment = preceded("//", till_line_ending);
+    let block_comment = delimited("/*", take_until(0.., "*/"), "*/");
+    repeat(0.., alt((take_while(1.., char::is_whitespace), line_comment, block_comment)).void())
         .parse_next(input)
 }
 
@@ -37,6 +39,9 @@ impl<'a> Tokens<'a> {
 
     pub(super) fn expected(mut self, what: &str) -> Fault {
         let place = self.0;
+        if self.advance() && self.0.starts_with("/*") {
+            return Fault::at(self.0, "a comment starts with '/*' and never ends");
+        }
         let found = self.take(alt((take_while(1.., is_in_name), take_while(1, |_| true))));
         let found = found.map_or("the end of the file".into(), quoted);
         Fault::at(place, format!("expected {what}, found {found}"))
@@ -59,6 +64,26 @@ impl<'a> Tokens<'a> {
     /// Consumes a number without a sign if one is next.
     pub(super) fn number(&mut self) -> Option<f64> {
         self.take(preceded(peek(one_of(('0'..='9', '.'))), float))
+    }
+
+    /// Passes over one parameter without reading it: all up to the `,` or `)` that ends it.
+    pub(super) fn skip_parameter(&mut self) -> Parsed<()> {
+        let mut depth = 0_usize;
+        let mut is_empty = true;
+        loop {
+            let before = *self;
+            match self.take(any) {
+                Some(',' | ')') if depth == 0 => {
+                    *self = before;
+                    return if is_empty { Err(before.expected("a parameter")) } else { Ok(()) };
+                }
+                Some('(') => depth += 1,
+                Some(')') => depth -= 1,
+                None | Some(';' | '{' | '}') => return Err(before.expected("')'")),
+                Some(_) => {}
+            }
+            is_empty = false;
+        }
     }
 
     /// An integer and the `]` after it.
