@@ -127,7 +127,10 @@ impl<T: Pod, R: Pod + Into<f64>> Lapack<T, R> {
     }
 
     /// Asks `routine` how much workspace it wants, and then runs it with that.
-    fn with_workspace(&self, routine: impl Fn(*mut T, i32) -> i32) -> Result<()> {
+    ///
+    /// LAPACK keeps matrices there too, and OpenBLAS may read a column past one. So there is room for a
+    /// spare column of `height` elements, which is the greatest leading dimension in the call.
+    fn with_workspace(&self, height: i32, routine: impl Fn(*mut T, i32) -> i32) -> Result<()> {
         let mut answer = [T::zeroed()];
         self.status.check(routine(answer.as_mut_ptr(), -1))?;
         // The answer comes as a floating number, which in single precision may have been rounded down.
@@ -135,7 +138,7 @@ impl<T: Pod, R: Pod + Into<f64>> Lapack<T, R> {
         if !(1.0..=f64::from(i32::MAX)).contains(&len) {
             return Err(too_large());
         }
-        self.status.check(routine(Workspace::new(len as usize)?.first, len as i32))
+        self.status.check(routine(Workspace::new(len as usize + height as usize)?.first, len as i32))
     }
 
     fn qr(&self, a: Matrix<ViewMut<'_>>, q: Matrix<ViewMut<'_>>) -> Result<()> {
@@ -144,9 +147,11 @@ impl<T: Pod, R: Pod + Into<f64>> Lapack<T, R> {
         // SAFETY: both matrices are ours to write, `q` is `m` by the lesser extent of `a`, `tau` has that
         // many elements, and each workspace is as long as is said.
         unsafe {
-            self.with_workspace(|work, len| geqrf(COLUMN_MAJOR, m, n, a, lda, tau.first, work, len))?;
+            self.with_workspace(lda.max(n), |work, len| {
+                geqrf(COLUMN_MAJOR, m, n, a, lda, tau.first, work, len)
+            })?;
             self.status.check(lacpy(COLUMN_MAJOR, uplo(Triangle::Lower), m, k, a, lda, q, ldq))?;
-            self.with_workspace(|work, len| orgqr(COLUMN_MAJOR, m, k, k, q, ldq, tau.first, work, len))
+            self.with_workspace(ldq, |work, len| orgqr(COLUMN_MAJOR, m, k, k, q, ldq, tau.first, work, len))
         }
     }
 
@@ -183,7 +188,7 @@ impl<T: Pod, R: Pod + Into<f64>> Lapack<T, R> {
         let divides = driver == SvdDriver::Gesdd;
         // SAFETY: the matrices are ours to write and have the shapes that the jobs imply; one that is null
         // has the job `N`. The workspaces have the lengths that LAPACK documents.
-        self.with_workspace(|work, len| unsafe {
+        self.with_workspace(lda, |work, len| unsafe {
             match self.routines.spectral {
                 Spectral::Real { gesdd, .. } if divides => {
                     gesdd(COLUMN_MAJOR, job_u, m, n, a, lda, s, u, ldu, vh, ldvh, work, len, iwork)
@@ -217,7 +222,7 @@ impl<T: Pod, R: Pod + Into<f64>> Lapack<T, R> {
         let reals = Workspace::new(if is_complex { real_len as usize } else { 0 })?;
         let integers = Workspace::new(integer_len as usize)?;
         // SAFETY: `a` is square and ours to write, `w` has its order, and each workspace is as long as is said.
-        self.with_workspace(|work, len| unsafe {
+        self.with_workspace(lda, |work, len| unsafe {
             match self.routines.spectral {
                 Spectral::Real { syevd, .. } => {
                     syevd(COLUMN_MAJOR, job, uplo, n, a, lda, w, work, len, integers.first, integer_len)

@@ -17,9 +17,14 @@ pub struct Dense {
 
 impl Dense {
     /// A column-major array with unspecified contents.
+    ///
+    /// A matrix has a spare column after its last. OpenBLAS's complex `gemv` reads one element past a vector,
+    /// and where that is a row, the element lies a whole column on, perhaps in a page that is not mapped.
     pub(super) fn new(backend: &dyn Backend, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::column_major(shape)?;
-        Ok(Self { buffer: backend.alloc(dtype.bytes(layout.len())?)?, dtype, layout })
+        let spare = if shape.len() == 2 && !layout.is_empty() { shape[0] } else { 0 };
+        let bytes = dtype.bytes(layout.len().saturating_add(spare))?;
+        Ok(Self { buffer: backend.alloc(bytes)?, dtype, layout })
     }
 
     /// A column-major copy.

@@ -53,6 +53,8 @@ impl<V> Matrix<V> {
 
 /// What a [`Factorise`] asks for. Matrices have one floating type, agree in shape, and are finite;
 /// `values` are packed and of that type's real type; pivots are in host memory.
+///
+/// The complex host matrices of `Svd`, `Qr` and `Eigh` are followed by a column that may be read.
 #[derive(Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant says what its fields are")]

@@ -82,10 +82,12 @@ pub fn svd(backend: &dyn Backend, a: View<'_>, options: SvdOptions) -> Result<Sv
 /// [`svd`], with `a` as working memory: it is left with unspecified values.
 ///
 /// Only the last driver that may be tried works in `a`, because an earlier one must leave it for the next.
+/// A complex matrix in host memory is always copied, because OpenBLAS would read past its end.
 pub fn svd_in_place(backend: &dyn Backend, a: ViewMut<'_>, options: SvdOptions) -> Result<Svd<Dense>> {
     let flips = check(backend, &a.view())?;
     let (mut a, options) = if flips { (transposed_mut(a)?, options.transposed()) } else { (a, options) };
-    let result = with_drivers(options, |driver, is_last| match is_last && !a.layout().is_empty() {
+    let needs_copy = a.layout().is_empty() || (a.dtype().is_complex() && a.view().is_host());
+    let result = with_drivers(options, |driver, is_last| match is_last && !needs_copy {
         true => writing(backend, a.reborrow(), |a| tall(backend, a, options, driver)),
         false => on_copy(backend, a.view(), options, driver),
     })?;
