@@ -33,7 +33,7 @@ pub struct Simd {
     info: Info,
     engine: Engine,
     #[cfg(feature = "linalg")]
-    factoriser: crate::linalg::Factoriser,
+    factoriser: tn_linalg::Factoriser,
 }
 
 impl Simd {
@@ -48,7 +48,7 @@ impl Simd {
             info,
             engine,
             #[cfg(feature = "linalg")]
-            factoriser: Default::default(),
+            factoriser: tn_linalg::Factoriser::new(threads),
         }
     }
 
@@ -115,7 +115,7 @@ impl Backend for Simd {
 
     #[cfg(feature = "linalg")]
     fn factorise(&self, factorise: Factorise<'_>) -> Result<()> {
-        self.factoriser.run(factorise, self.info.threads)
+        self.factoriser.run(factorise)
     }
 
     #[cfg(not(feature = "linalg"))]

@@ -20,8 +20,6 @@ mod indexed;
 mod integer_gemm;
 mod isa;
 mod library;
-#[cfg(feature = "linalg")]
-mod linalg;
 mod pool;
 mod program;
 mod tiling;

@@ -23,12 +23,19 @@ pub fn qr(backend: &dyn Backend, a: View<'_>) -> Result<(Dense, Dense)> {
     }
     [&q, &r].into_iter().try_for_each(|factor| checks::factor(backend, "qr", factor.view()))?;
     let diagonal = checks::values(backend, checks::diagonal(r.view())?)?;
-    let phase =
-        |value: &Complex64| if *value == Complex64::ZERO { Complex64::ONE } else { value / value.norm() };
     scale_columns(backend, q.view_mut(), diagonal.iter().map(phase))?;
     scale_columns(backend, transposed_mut(r.view_mut())?, diagonal.iter().map(|value| phase(value).conj()))?;
     keep_triangle(backend, r.view_mut(), Triangle::Upper)?;
     Ok((q, r))
+}
+
+/// The modulus of a subnormal number has few digits, so the number is first brought near 1.
+fn phase(value: &Complex64) -> Complex64 {
+    if *value == Complex64::ZERO {
+        return Complex64::ONE;
+    }
+    let scaled = value / value.re.abs().max(value.im.abs());
+    scaled / scaled.norm()
 }
 
 fn scale_columns(

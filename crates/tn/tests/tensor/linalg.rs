@@ -173,6 +173,30 @@ fn svds_that_other_libraries_got_wrong() -> Result<()> {
 }
 
 #[test]
+fn an_svd_finds_both_values_of_two_blocks_of_ones() -> Result<()> {
+    let elements = (0..128 * 128).map(|at| Complex64::from(f64::from(at / 128 / 64 == at % 128 / 64)));
+    let a = Tensor::from_vec(elements.collect(), &[128, 128])?;
+    let expected: Vec<_> = (0..128).map(|at| if at < 2 { 64.0 } else { 0.0 }).collect();
+    for device in devices() {
+        let s = linalg::svd(&a.to_device(&device)?, SvdOptions::default())?.s;
+        assert!(distance(&s, &expected.clone().into()) < 1e-12, "{s}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_svd_that_is_shared_among_threads_has_small_residuals() -> Result<()> {
+    let device = Device::with_threads("simd", 3)?;
+    let a = random(&[340, 200], DType::C128, &device);
+    let svd = linalg::svd(&a, SvdOptions::default())?;
+    let (u, vh) = (svd.u.unwrap(), svd.vh.unwrap());
+    assert_orthonormal(&u, 1e-12);
+    assert_orthonormal(&adjoint(&vh), 1e-12);
+    assert!(distance(&(&u * &svd.s)?.matmul(&vh)?, &a) < 1e-12);
+    Ok(())
+}
+
+#[test]
 fn one_side_of_an_svd_may_overwrite_the_matrix() -> Result<()> {
     for a in [seq(&[5, 2]), seq(&[2, 5])].iter().flat_map(forms) {
         let (mut left, mut right) = (a.clone(), a.clone());
