@@ -36,7 +36,7 @@ pub enum Error {
     NotFinite { operation: &'static str, row: usize, column: usize },
     #[error("the matrix is not positive definite: its leading minor of order {minor} is not positive")]
     NotPositiveDefinite { minor: usize },
-    #[error("the matrix is singular: pivot {pivot}, counting from 0, is exactly zero")]
+    #[error("the matrix is singular: pivot {pivot}, counting from 0, is zero or too small to divide by")]
     Singular { pivot: usize },
     #[error("{operation} did not converge")]
     NotConverged { operation: &'static str },

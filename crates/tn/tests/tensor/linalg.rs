@@ -304,6 +304,25 @@ fn extreme_matrices_give_finite_factors_or_an_error() -> Result<()> {
 }
 
 #[test]
+fn lu_takes_subnormal_columns_and_names_a_pivot_that_is_too_small() -> Result<()> {
+    let tiny = f64::MIN_POSITIVE / 1024.0;
+    let regular = matrix(&[[tiny, 3.0], [2.0 * tiny, 2.0]]);
+    for a in forms(&regular) {
+        let (factors, pivots) = linalg::lu(&a)?;
+        assert_eq!(factors.to_vec::<f64>()?, [2.0 * tiny, 2.0, 0.5, 2.0]);
+        assert_eq!(pivots, [1, 1]);
+    }
+    // Some builds of LAPACK do divide by such a pivot, so only `simd` is sure to refuse it.
+    let singular = matrix(&[[1.0, 1.0, 0.0], [0.0, tiny, 1.0], [0.0, tiny, 2.0]]);
+    assert_eq!(cause(linalg::lu(&singular)), Singular { pivot: 1 });
+
+    let mut declined = regular.to_device(&Device::naive())?;
+    assert!(matches!(cause(linalg::lu_in_place(declined.view_mut()?)), Declined { .. }));
+    assert_eq!(declined.to_vec::<f64>()?, [tiny, 3.0, 2.0 * tiny, 2.0]);
+    Ok(())
+}
+
+#[test]
 fn cholesky_takes_the_diagonal_to_be_real() -> Result<()> {
     for a in forms(&matrix(&[[4.0 + 3.0 * I]])) {
         assert_eq!(linalg::cholesky(&a, Triangle::Lower)?.to_vec::<Complex64>()?, [2.0.into()]);
