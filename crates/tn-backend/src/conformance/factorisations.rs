@@ -1,7 +1,8 @@
 //! Factorisations, judged by their residuals and their errors.
 
 use super::array::{Array, Placed};
-use super::kit::{Fault, Kit, Tolerance, Verdict, agree, ensure};
+use super::hard_matrices;
+use super::kit::{Fault, Kit, Tolerance, agree, ensure};
 use super::matrix::Matrix;
 use crate::linalg::{self, SvdDriver, SvdOptions, Transpose, Triangle, Vectors};
 use crate::{Backend, Complex64, DType, Error, Result, View};
@@ -13,9 +14,9 @@ const IGNORED: f64 = 1e3;
 
 pub(super) fn all(kit: &mut Kit<'_>) {
     let declared = &kit.info.dtypes;
-    for &dtype in
-        DType::FLOATING.iter().filter(|dtype| declared.contains(dtype) && declared.contains(&dtype.real()))
-    {
+    let is_declared = |dtype: &DType| declared.contains(dtype) && declared.contains(&dtype.real());
+    let dtypes: Vec<_> = DType::FLOATING.iter().copied().filter(is_declared).collect();
+    for &dtype in &dtypes {
         for order in [1, 2, 7, 19] {
             let root = Matrix::of(&kit.array(dtype, &[order, order]));
             let square = root.times(&root.adjoint());
@@ -39,6 +40,7 @@ pub(super) fn all(kit: &mut Kit<'_>) {
         }
         errors(kit, dtype);
     }
+    hard_matrices::all(kit, &dtypes);
 }
 
 /// The matrix after work in place, which must have left the rest of its buffer alone.
@@ -83,12 +85,7 @@ fn lu(kit: &mut Kit<'_>, dtype: DType, a: &Matrix) {
         ensure(pivots.iter().all(|&row| row < rows), || format!("the pivots are {pivots:?}"))?;
         let (factors, mut order) = (after(backend, &placed)?, (0..rows).collect::<Vec<_>>());
         pivots.iter().enumerate().for_each(|(row, &other)| order.swap(row, other));
-        let lower =
-            Matrix::from_fn(
-                [rows, side],
-                |i, j| if i > j { factors.at(i, j) } else { f64::from(i == j).into() },
-            );
-        let product = lower.times(&factors.triangle(Triangle::Upper, 0.0));
+        let product = factors.unit_lower().times(&factors.triangle(Triangle::Upper, 0.0));
         product.equals("L U", &Matrix::from_fn(a.shape, |i, j| a.at(order[i], j)), dtype)?;
         let systems = [
             (Transpose::No, a.clone()),
@@ -117,11 +114,6 @@ fn qr(kit: &mut Kit<'_>, dtype: DType, a: &Matrix) {
     });
 }
 
-fn is_sorted(values: &Matrix, in_order: fn(&f64, &f64) -> bool) -> Verdict {
-    let values: Vec<_> = values.values.iter().map(|value| value.re).collect();
-    ensure(values.is_sorted_by(in_order), || format!("the values {values:?} are out of order"))
-}
-
 fn svd(kit: &mut Kit<'_>, dtype: DType, a: &Matrix, driver: SvdDriver) {
     let array = a.array(kit, dtype);
     let [u, vh] = [(); 2].map(|()| kit.pick(&[Vectors::Thin, Vectors::Full]));
@@ -137,7 +129,7 @@ fn svd(kit: &mut Kit<'_>, dtype: DType, a: &Matrix, driver: SvdDriver) {
         after(backend, &placed)?;
         let read = |dense: Option<_>| dense.map(|dense| Matrix::read(backend, dense)).transpose();
         let (s, sigma) = (Matrix::read(backend, whole.s)?, Matrix::read(backend, part.s)?);
-        is_sorted(&s, |x, y| x >= y && *y >= 0.0)?;
+        s.is_sorted(|x, y| x >= y && *y >= 0.0)?;
         sigma.equals("s without vectors", &s, dtype)?;
         let (u, vh) = (read(whole.u)?, read(whole.vh)?);
         if let (Some(u), Some(vh)) = (&u, &vh) {
@@ -165,7 +157,7 @@ fn eigh(kit: &mut Kit<'_>, dtype: DType, a: &Matrix, triangle: Triangle) {
         let (values, vectors) = linalg::eigh(backend, placed.view()?, triangle, true)?;
         let (values, vectors) =
             (Matrix::read(backend, values)?, Matrix::read(backend, vectors.expect("they were asked for"))?);
-        is_sorted(&values, f64::le)?;
+        values.is_sorted(f64::le)?;
         vectors.has_orthonormal_columns("the eigenvectors", dtype)?;
         vectors
             .times(&Matrix::diagonal(a.shape, &values.values))

@@ -1,4 +1,6 @@
-//! Small matrices on the host, in which residuals are computed.
+//! Matrices on the host, in which residuals are computed.
+
+use fastrand::Rng;
 
 use super::array::Array;
 use super::kit::{Kit, Verdict, ensure, precision};
@@ -27,6 +29,12 @@ impl Matrix {
 
     pub(super) fn identity(order: usize) -> Self {
         Self::diagonal([order; 2], &vec![Complex64::ONE; order])
+    }
+
+    /// Each part that `dtype` has is uniform between -1 and 1.
+    pub(super) fn random(rng: &mut Rng, dtype: DType, shape: [usize; 2]) -> Self {
+        let mut part = || 2.0 * rng.f64() - 1.0;
+        Self::from_fn(shape, |_, _| Complex64::new(part(), if dtype.is_complex() { part() } else { 0.0 }))
     }
 
     /// A vector is one column.
@@ -59,6 +67,29 @@ impl Matrix {
         Self::from_fn([self.shape[1], self.shape[0]], |i, j| self.at(j, i).conj())
     }
 
+    /// The Hermitian part of the leading square.
+    pub(super) fn hermitian_part(&self) -> Self {
+        Self::from_fn([self.shape[0].min(self.shape[1]); 2], |i, j| {
+            (self.at(i, j) + self.at(j, i).conj()) / 2.0
+        })
+    }
+
+    /// The `L` among the factors of an LU.
+    pub(super) fn unit_lower(&self) -> Self {
+        let shape = [self.shape[0], self.shape[0].min(self.shape[1])];
+        Self::from_fn(shape, |i, j| if i > j { self.at(i, j) } else { f64::from(i == j).into() })
+    }
+
+    pub(super) fn divided(&self, divisor: f64) -> Self {
+        Self { shape: self.shape, values: self.values.iter().map(|value| value / divisor).collect() }
+    }
+
+    /// The Frobenius norm, without overflow or underflow on the way.
+    pub(super) fn norm(&self) -> f64 {
+        self.values.iter().fold(0.0, |norm, value| value.norm().hypot(norm))
+    }
+
+    /// Where the inner extents differ, the lesser counts.
     pub(super) fn times(&self, other: &Self) -> Self {
         let inner = self.shape[1].min(other.shape[0]);
         Self::from_fn([self.shape[0], other.shape[1]], |i, j| {
@@ -84,6 +115,12 @@ impl Matrix {
                 format!("element {at} of {what} is {found}, not {wanted}")
             })
         })
+    }
+
+    /// Checks the order of a vector of real values.
+    pub(super) fn is_sorted(&self, in_order: fn(&f64, &f64) -> bool) -> Verdict {
+        let values: Vec<_> = self.values.iter().map(|value| value.re).collect();
+        ensure(values.is_sorted_by(in_order), || format!("the values {values:?} are out of order"))
     }
 
     pub(super) fn has_orthonormal_columns(&self, name: &str, dtype: DType) -> Verdict {

@@ -13,6 +13,8 @@ mod arithmetic;
 mod array;
 mod contraction;
 mod factorisations;
+mod families;
+mod hard_matrices;
 mod indexing;
 mod infinities;
 mod interpreter;
