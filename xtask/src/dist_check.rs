@@ -27,7 +27,7 @@ pub(crate) struct Args {
 enum Check {
     /// `cargo install` from the git URL; the program links no BLAS
     Program,
-    /// A crate that depends on tn by the git URL
+    /// A crate that depends on tn, tn-circuit and tn-infer by the git URL
     Dependent,
     /// `pip install` from the git URL, in a new virtual environment
     Wheel,
@@ -45,7 +45,15 @@ const RING: &str = "ab,bc,cd,de,ef,fg,gh,hi,ij,ja->";
 const LUCAS: f64 = 123.0;
 
 const RUST_JOB: &str = r#"
-fn main() -> tn::Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let options = tn::JobOptions::new();
+    let mut circuit = tn_circuit::CircuitBuilder::default();
+    circuit.add_qubits(1)?;
+    circuit.gate(tn_circuit::GateKind::named("x").unwrap(), &[], &[0])?;
+    assert_eq!(circuit.finish()?.expectation("Z", &options)?, -1.0);
+    let model = tn_infer::Model::new(vec![2], vec![tn_infer::Factor::new(vec![0], &[4.0, 6.0])?])?;
+    assert!((model.log10_z(&[], &options)? - 1.0).abs() < 1e-12);
+
     let matrix = tn::Tensor::from_vec(vec![1.0, 1.0, 1.0, 0.0], &[2, 2])?;
     let expression = std::env::args().nth(1).unwrap();
     println!("{}", tn::einsum(&expression, [&matrix; 10])?.item::<f64>()?);
@@ -156,7 +164,9 @@ impl Stranger<'_> {
 
     fn dependent(&self) -> Result<()> {
         run(&mut self.command("cargo", "new --quiet --vcs=none dependent"))?;
-        run(self.cargo_in("dependent", "add tn").args(self.source()))?;
+        for library in ["tn", "tn-circuit", "tn-infer"] {
+            run(self.cargo_in("dependent", "add").arg(library).args(self.source()))?;
+        }
         fs::write(self.folder.join("dependent/src/main.rs"), RUST_JOB)?;
         expect(self.build_in("dependent", "run").args(["--", RING]), LUCAS)
     }

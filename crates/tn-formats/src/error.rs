@@ -42,3 +42,22 @@ impl Error {
         Self::File { path: path.to_owned(), reason: reason.to_string() }
     }
 }
+
+impl From<tn_circuit::Error> for Error {
+    fn from(error: tn_circuit::Error) -> Self {
+        match error {
+            tn_circuit::Error::Tn(error) => Self::Tn(error),
+            other => Self::Query(other.to_string()),
+        }
+    }
+}
+
+impl From<tn_infer::Error> for Error {
+    fn from(error: tn_infer::Error) -> Self {
+        match error {
+            tn_infer::Error::Tn(error) => Self::Tn(error),
+            tn_infer::Error::ZeroProbability => Self::ZeroProbability,
+            other => Self::Query(other.to_string()),
+        }
+    }
+}

@@ -3,8 +3,8 @@
 //! [`read_npy`], [`write_npy`] and [`Arrays`] handle NumPy's arrays, and a [`Checkpoint`] lets a sliced run
 //! resume. Every file is written whole or not at all, through [`write_file`].
 //!
-//! A [`Circuit`] comes from OpenQASM 2 or qsim, and gives amplitudes and expectation values. A [`Model`] comes from
-//! a UAI file, and gives log10 Z and marginals.
+//! A [`Circuit`] comes from OpenQASM 2 or qsim, and a [`Model`] from a UAI file. Their algorithms are in
+//! [`tn_circuit`] and [`tn_infer`].
 //!
 //! ```
 //! let folder = tempfile::tempdir()?;
@@ -19,17 +19,17 @@ mod checkpoint;
 mod circuit;
 mod error;
 mod file;
-mod job;
 mod lock;
 mod model;
 mod npy;
 mod text;
 
 pub use checkpoint::{Checkpoint, fingerprint};
-pub use circuit::Circuit;
+pub use circuit::{Circuit, Contraction};
 pub use error::{Error, Result};
 pub use file::{check_writable, is_same_file, write_file};
-pub use job::{Contraction, JobOptions};
-pub use model::{Conditioned, Inference, Model};
+pub use model::{Conditioned, Model};
 pub use npy::{Arrays, read_npy, write_npy, write_npy_mask, write_npz, write_npz_mask, write_npz_scaled};
 pub use text::read_text;
+pub use tn::JobOptions;
+pub use tn_infer::Inference;

@@ -22,6 +22,7 @@ mod batches;
 mod decompose;
 mod device;
 mod error;
+mod job;
 pub mod linalg;
 mod network;
 mod shuffle;
@@ -34,6 +35,7 @@ pub use decompose::{
 };
 pub use device::Device;
 pub use error::{Error, Result};
+pub use job::{Job, JobOptions};
 pub use network::{
     Accumulator, Blocking, ComputeType, DeviceId, Einsum, Network, NetworkOptions, Operand, PartialSum,
     Progress, RunProgress, Scaled, SliceSet, StepReport, Task, clear_einsum_cache, contract_path, einsum,

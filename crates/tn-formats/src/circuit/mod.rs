@@ -1,26 +1,18 @@
-//! Quantum circuits: their files, and the networks for their amplitudes and expectation values.
+//! Quantum circuits that come from files. The algorithms are those of `tn-circuit`.
 
-mod amplitude;
-mod builder;
-mod expectation;
-mod gate;
-mod library;
-mod matrix;
-mod node;
 mod qasm;
 mod qsim;
-mod simplify;
-mod wires;
 
+use std::ops::Deref;
 use std::path::Path;
 
-use tn::Complex64;
-use tn::{DType, Tensor};
+use tn::plan::Structure;
+use tn::{DType, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Tensor};
 
-use crate::text::{self, counted, quoted};
-use crate::{Contraction, Error, JobOptions, Result};
+use crate::{Result, text};
 
-/// A unitary circuit that acts on all zeros. Barriers and final measurements are left out.
+/// A [`tn_circuit::Circuit`] that is read from OpenQASM 2 or qsim. It dereferences to that type, whose main methods
+/// are repeated here with this crate's errors.
 ///
 /// In bit strings and Pauli strings the first character is qubit 0, as in Cirq and qsim. Qiskit prints the reverse.
 ///
@@ -34,12 +26,7 @@ use crate::{Contraction, Error, JobOptions, Result};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Circuit {
-    num_qubits: usize,
-    gates: Vec<gate::Gate>,
-    /// The factor that the global phase puts on every amplitude.
-    phase: Complex64,
-}
+pub struct Circuit(tn_circuit::Circuit);
 
 impl Circuit {
     /// Reads a file in either format of [`parse`](Self::parse).
@@ -49,72 +36,81 @@ impl Circuit {
 
     /// Parses qsim's format if the text starts with a number, and OpenQASM 2 otherwise.
     pub fn parse(text: &str) -> Result<Self> {
-        text::parse(text, |text| if qsim::is_qsim(text) { qsim::parse(text) } else { qasm::parse(text) })
+        let either = |text: &str| if qsim::is_qsim(text) { qsim::parse(text) } else { qasm::parse(text) };
+        text::parse(text, either).map(Self)
     }
 
     /// The number of qubits. Registers follow one another in the order declared.
     pub fn num_qubits(&self) -> usize {
-        self.num_qubits
+        self.0.num_qubits()
     }
 
     /// The number of gates, with the file's own gates expanded.
     pub fn num_gates(&self) -> usize {
-        self.gates.len()
+        self.0.num_gates()
     }
 
-    /// The amplitude of each bit string, along the result's first axis.
-    ///
-    /// A `*` leaves a qubit open, and adds an axis of extent 2. All strings must leave the same qubits open. They
-    /// share one plan, and the work that does not depend on the qubits in which they differ.
+    /// The amplitude of each bit string, as from [`tn_circuit::Circuit::amplitudes`].
     pub fn amplitudes(&self, bit_strings: &[impl AsRef<str>], options: &JobOptions) -> Result<Tensor> {
-        self.amplitude_network(bit_strings, options.dtype)?.contract(options)
+        Ok(self.0.amplitudes(bit_strings, options)?)
     }
 
     /// The network that [`amplitudes`](Self::amplitudes) contracts, in `complex128` unless `dtype` is given.
-    ///
-    /// Its structure depends on the circuit, the open qubits, the number of strings and the qubits in which they
-    /// differ, but not on their bits.
     pub fn amplitude_network(
         &self,
         bit_strings: &[impl AsRef<str>],
         dtype: Option<DType>,
     ) -> Result<Contraction> {
-        let strings: Vec<_> = bit_strings.iter().map(AsRef::as_ref).collect();
-        amplitude::draft(self, &strings)?.finish(complex(dtype)?)
+        Ok(Contraction(self.0.amplitude_network(bit_strings, dtype)?))
     }
 
     /// The expectation value of a product of Pauli operators, written with one of `IXYZ` for each qubit.
     pub fn expectation(&self, paulis: &str, options: &JobOptions) -> Result<f64> {
-        let value = self.expectation_network(paulis, options.dtype)?.contract(options)?;
-        Ok(value.cast(DType::C128)?.item::<Complex64>()?.re)
+        Ok(self.0.expectation(paulis, options)?)
     }
 
     /// The network that [`expectation`](Self::expectation) contracts. It has only the operator's light cone.
     pub fn expectation_network(&self, paulis: &str, dtype: Option<DType>) -> Result<Contraction> {
-        expectation::draft(self, paulis)?.finish(complex(dtype)?)
-    }
-
-    /// Checks that `string` has one letter of `alphabet` for each qubit.
-    fn letters<'a>(&self, what: &str, string: &'a str, alphabet: &str) -> Result<&'a [u8]> {
-        let string = string.trim();
-        let flaw = match string.chars().enumerate().find(|&(_, letter)| !alphabet.contains(letter)) {
-            Some((qubit, letter)) => {
-                format!("has {letter:?} for qubit {qubit}, which is not one of {alphabet}")
-            }
-            None if string.len() == self.num_qubits => return Ok(string.as_bytes()),
-            None => format!(
-                "has {}, but the circuit has {}",
-                counted(string.len(), "character"),
-                counted(self.num_qubits, "qubit")
-            ),
-        };
-        Err(Error::Query(format!("{what} {} {flaw}", quoted(string))))
+        Ok(Contraction(self.0.expectation_network(paulis, dtype)?))
     }
 }
 
-fn complex(dtype: Option<DType>) -> Result<DType> {
-    match dtype.unwrap_or(DType::C128) {
-        dtype if dtype.is_complex() => Ok(dtype),
-        dtype => Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}"))),
+impl Deref for Circuit {
+    type Target = tn_circuit::Circuit;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl From<Circuit> for tn_circuit::Circuit {
+    fn from(circuit: Circuit) -> Self {
+        circuit.0
+    }
+}
+
+/// A [`tn_circuit::Contraction`] with this crate's errors, for callers that plan and run it themselves.
+#[derive(Clone, Debug)]
+pub struct Contraction(tn_circuit::Contraction);
+
+impl Contraction {
+    /// The modes and extents.
+    pub fn structure(&self) -> &Structure {
+        self.0.structure()
+    }
+
+    /// The operands, in the structure's order.
+    pub fn operands(&self) -> &[Tensor] {
+        self.0.operands()
+    }
+
+    /// The network of these operands, not yet planned.
+    pub fn network(&self, options: NetworkOptions) -> Result<Network<'_>> {
+        Ok(self.0.network(options)?)
+    }
+
+    /// Plans a [`network`](Self::network) of these operands, as [`tn_circuit::Contraction::plan`] does.
+    pub fn plan(&self, network: &mut Network<'_>, options: &OptimizerOptions) -> tn::Result<OptimizerInfo> {
+        self.0.plan(network, options)
     }
 }

@@ -1,8 +1,7 @@
 //! qsim's circuit files: the number of qubits, then `time gate qubits... parameters...` on each line.
 
-use super::Circuit;
-use super::builder::CircuitBuilder;
-use super::library::GateKind;
+use tn_circuit::{Circuit, CircuitBuilder, GateKind};
+
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
 fn lines(text: &str) -> impl Iterator<Item = Words<'_>> {
@@ -44,7 +43,9 @@ impl Reader {
                 qubits.push(self.qubit(&mut words, time)?);
             }
             if name == "m" {
-                qubits.iter().for_each(|&qubit| self.circuit.measure(qubit));
+                for &qubit in &qubits {
+                    self.circuit.measure(qubit).map_err(|error| words.fault(error))?;
+                }
                 return words.finish("the measured qubits");
             }
             name = words.value("the controlled gate's name")?;
@@ -75,8 +76,7 @@ impl Reader {
             _ => {}
         }
         if qubits.is_empty() {
-            self.circuit.global_phase(angles[0]);
-            return Ok(());
+            return self.circuit.global_phase(angles[0]).map_err(|error| words.fault(error));
         }
         // A global phase with controls is a phase gate on the last of them, and `id2` is a controlled `id`.
         let kind = kind.controlled(qubits.len() - kind.num_qubits());

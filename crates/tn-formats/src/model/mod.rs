@@ -1,28 +1,17 @@
-//! Graphical models: their files, their evidence, and exact inference.
+//! Graphical models that come from files. The algorithms are those of `tn-infer`.
 
-mod branches;
-mod conditioned;
-mod domains;
 mod uai;
-mod weights;
 
+use std::ops::Deref;
 use std::path::Path;
 
-use tn::DType;
+use tn::{DType, JobOptions, Network, NetworkOptions, Scaled, Task};
+use tn_infer::Inference;
 
-pub use self::conditioned::{Conditioned, Inference};
-use crate::text::{self, counted};
-use crate::{Error, JobOptions, Result};
+use crate::{Result, text};
 
-/// A table of weights over distinct variables, the last one fastest.
-#[derive(Clone, Debug, PartialEq)]
-struct Factor {
-    scope: Vec<usize>,
-    /// The decimal logarithms of the weights, which may lie outside the floating range.
-    logs: Vec<f64>,
-}
-
-/// A Markov or Bayesian network: the weight of an assignment to its variables is a product of table entries.
+/// A [`tn_infer::Model`] that is read from a UAI file. It dereferences to that type, whose main methods are repeated
+/// here with this crate's errors.
 ///
 /// Evidence is a list of `(variable, value)` pairs, both counted from 0. Z is the total weight of the assignments
 /// that agree with it, which in a Bayesian network is the probability of the evidence.
@@ -38,10 +27,7 @@ struct Factor {
 /// # Ok::<(), tn_formats::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Model {
-    extents: Vec<usize>,
-    factors: Vec<Factor>,
-}
+pub struct Model(tn_infer::Model);
 
 impl Model {
     /// Reads a UAI model file.
@@ -51,7 +37,7 @@ impl Model {
 
     /// Parses the text of a UAI model file.
     pub fn parse(text: &str) -> Result<Self> {
-        text::parse(text, uai::parse_model)
+        text::parse(text, uai::parse_model).map(Self)
     }
 
     /// Reads a UAI evidence file, and checks it against this model.
@@ -61,68 +47,71 @@ impl Model {
 
     /// Parses a count and that many `variable value` pairs, with or without a sample count of 1 before it.
     pub fn parse_evidence(&self, text: &str) -> Result<Vec<(usize, usize)>> {
-        text::parse(text, |text| uai::parse_evidence(text, self))
+        text::parse(text, |text| uai::parse_evidence(text, &self.0))
     }
 
     /// The number of values of each variable.
     pub fn extents(&self) -> &[usize] {
-        &self.extents
+        self.0.extents()
     }
 
     /// The number of tables.
     pub fn num_factors(&self) -> usize {
-        self.factors.len()
+        self.0.num_factors()
     }
 
-    /// log10 Z, also where Z is outside the floating range. It is minus infinity for evidence of probability zero.
+    /// log10 Z, as from [`tn_infer::Model::log10_z`].
     pub fn log10_z(&self, evidence: &[(usize, usize)], options: &JobOptions) -> Result<f64> {
-        let model = self.conditioned(evidence, options.dtype)?;
-        model.log10_z(&options.run(model.network(options.network.clone())?, &model.task(false))?)
+        Ok(self.0.log10_z(evidence, options)?)
     }
 
-    /// log10 Z and the distribution of every variable given the evidence, from one reverse pass.
-    ///
-    /// Evidence of probability zero gives [`Error::ZeroProbability`].
+    /// log10 Z and the distribution of every variable, as from [`tn_infer::Model::marginals`].
     pub fn marginals(&self, evidence: &[(usize, usize)], options: &JobOptions) -> Result<Inference> {
-        let model = self.conditioned(evidence, options.dtype)?;
-        model.marginals(&options.run(model.network(options.network.clone())?, &model.task(true))?)
+        Ok(self.0.marginals(evidence, options)?)
     }
 
     /// The model with the evidence applied, in `float64` unless `dtype` is given.
     pub fn conditioned(&self, evidence: &[(usize, usize)], dtype: Option<DType>) -> Result<Conditioned> {
-        let mut observed = vec![None; self.extents.len()];
-        evidence.iter().try_for_each(|&pair| self.observe(&mut observed, pair)).map_err(Error::Query)?;
-        Conditioned::new(self, &observed, dtype.unwrap_or(DType::F64))
-    }
-
-    fn observe(
-        &self,
-        observed: &mut [Option<usize>],
-        (variable, value): (usize, usize),
-    ) -> Result<(), String> {
-        check_variable(variable, self.extents.len())?;
-        let extent = self.extents[variable];
-        if value >= extent {
-            let values = counted(extent, "value");
-            return Err(format!(
-                "value {value} is out of range: variable {variable} has {values}, counted from 0"
-            ));
-        }
-        match observed[variable].replace(value) {
-            Some(other) if other != value => {
-                Err(format!("variable {variable} is observed as both {other} and {value}"))
-            }
-            _ => Ok(()),
-        }
+        Ok(Conditioned(self.0.conditioned(evidence, dtype)?))
     }
 }
 
-fn check_variable(variable: usize, count: usize) -> Result<(), String> {
-    if variable < count {
-        return Ok(());
+impl Deref for Model {
+    type Target = tn_infer::Model;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
-    Err(format!(
-        "variable {variable} is out of range: the model has {}, counted from 0",
-        counted(count, "variable")
-    ))
+}
+
+impl From<Model> for tn_infer::Model {
+    fn from(model: Model) -> Self {
+        model.0
+    }
+}
+
+/// A [`tn_infer::Conditioned`] with this crate's errors, for callers that plan and run the contraction themselves.
+#[derive(Clone, Debug)]
+pub struct Conditioned(tn_infer::Conditioned);
+
+impl Conditioned {
+    /// The network, whose value is Z up to a factor. The variables' own operands are marked for gradients.
+    pub fn network(&self, options: NetworkOptions) -> Result<Network<'_>> {
+        Ok(self.0.network(options)?)
+    }
+
+    /// What to run on the network for Z alone, or for the marginals too.
+    pub fn task(&self, marginals: bool) -> Task<'_> {
+        if marginals { self.0.marginals_task() } else { self.0.log10_z_task() }
+    }
+
+    /// log10 Z from the results of either task. It is minus infinity for evidence of probability zero.
+    pub fn log10_z(&self, results: &[Scaled]) -> Result<f64> {
+        Ok(self.0.log10_z(results)?)
+    }
+
+    /// The answer from the results of the task with marginals.
+    pub fn marginals(&self, results: &[Scaled]) -> Result<Inference> {
+        Ok(self.0.marginals(results)?)
+    }
 }

@@ -1,7 +1,6 @@
 //! What a program may call without defining it.
 
-use crate::circuit::builder::{BuildError, CircuitBuilder};
-use crate::circuit::library::GateKind;
+use tn_circuit::{BuildError, CircuitBuilder, GateKind};
 
 /// The names that mean the same to every tool when a file declares them `opaque`: the gates of `qelib1.inc` and
 /// `hqslib1.inc`, and Qiskit's standard gates. An opaque gate with a name such as `b` is the author's own.
@@ -99,10 +98,7 @@ impl Builtin {
                 let identity = GateKind::named("id").expect("the library has the identity");
                 qubits.iter().try_for_each(|&qubit| circuit.gate(identity, &[], &[qubit]))
             }
-            Self::GlobalPhase => {
-                circuit.global_phase(-parameters[0]);
-                Ok(())
-            }
+            Self::GlobalPhase => circuit.global_phase(-parameters[0]),
             Self::Reset => circuit.reset(qubits[0]),
         }
     }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tn_circuit::CircuitBuilder;
 
 use super::builtin::Builtin;
 use super::formula::{Formula, Names};
 use super::tokens::Tokens;
-use crate::circuit::builder::CircuitBuilder;
 use crate::text::{Fault, Parsed, counted, quoted, repeated};
 
 const MAX_DEPTH: usize = 256;

@@ -9,12 +9,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tn_circuit::{BuildError, Circuit, CircuitBuilder};
 
 use self::definitions::{Call, Definitions, MAX_STEPS};
 use self::formula::Names;
 use self::tokens::Tokens;
-use super::Circuit;
-use super::builder::{BuildError, CircuitBuilder};
 use crate::text::{Fault, Parsed, counted, quoted, repeated};
 
 const ONLY_VERSION_2: &str = "OpenQASM 3 is not supported; export the circuit as OpenQASM 2";
@@ -167,7 +166,7 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
-    fn measure(&mut self, qubits: Range<usize>, bits: usize) -> Result<(), String> {
+    fn measure(&mut self, mut qubits: Range<usize>, bits: usize) -> Result<(), String> {
         if qubits.len() != bits {
             return Err(format!(
                 "cannot measure {} into {}",
@@ -176,8 +175,7 @@ impl<'a> Program<'a> {
             ));
         }
         self.spend(bits)?;
-        qubits.for_each(|qubit| self.circuit.measure(qubit));
-        Ok(())
+        qubits.try_for_each(|qubit| self.circuit.measure(qubit)).map_err(|error| error.to_string())
     }
 
     /// Applies a gate once, or once for each element of its whole-register operands.

@@ -2,16 +2,17 @@
 
 mod order;
 
+use tn_infer::{Error, Factor, Model};
+
 use self::order::Written;
-use super::{Factor, Model};
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
-/// Bounds the memory that a short file can ask for: a variable in no factor has no table to match its size.
-const MAX_STATES: usize = 1 << 26;
-
-/// The largest decimal exponent of a weight, either way. Weights are kept as logarithms, so each further digit of
-/// the exponent costs a digit of precision.
-const MAX_EXPONENT: f64 = 100_000.0;
+/// A factor as its file has it, before the order of its entries is known.
+struct Table {
+    scope: Vec<usize>,
+    /// The decimal logarithms of the weights.
+    logs: Vec<f64>,
+}
 
 pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let mut words = Words::new(text);
@@ -24,7 +25,7 @@ pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let mut factors = Vec::new();
     let mut gaps = Vec::new();
     for factor in 0..num_factors {
-        factors.push(Factor { scope: scope(&mut words, factor, extents.len())?, logs: Vec::new() });
+        factors.push(Table { scope: scope(&mut words, factor, extents.len())?, logs: Vec::new() });
         gaps.push(words.gap_before_comment());
     }
     let mut table_texts = Vec::new();
@@ -40,22 +41,23 @@ pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let is_bayesian = kind.eq_ignore_ascii_case("BAYES");
     let written = Written { text, is_bayesian, extents: &extents, factors: &factors, gaps, table_texts };
     let scopes = written.scopes()?;
-    for (factor, scope) in factors.iter_mut().zip(scopes) {
-        factor.scope = scope;
-    }
-    Ok(Model { extents, factors })
+    let factors = factors.into_iter().zip(scopes).map(|(table, scope)| Factor::from_log10(scope, table.logs));
+    let factors = factors.collect::<Result<_, _>>();
+    factors.and_then(|factors| Model::new(extents, factors)).map_err(|error| Fault::at(text, error))
 }
 
 fn extents(words: &mut Words) -> Parsed<Vec<usize>> {
     let count: usize = words.value("the number of variables")?;
-    let (mut extents, mut room) = (Vec::new(), MAX_STATES);
+    let limit = Model::MAX_VALUES;
+    let mut room = limit;
+    let mut extents = Vec::new();
     for variable in 0..count {
         let extent = words.value(format_args!("the size of variable {variable}"))?;
         if extent == 0 {
             return Err(words.fault(format!("variable {variable} has size 0")));
         }
         let too_many =
-            || words.fault(format!("the variables' sizes add up to more than the limit of {MAX_STATES}"));
+            || words.fault(format!("the variables' sizes add up to more than the limit of {limit}"));
         room = room.checked_sub(extent).ok_or_else(too_many)?;
         extents.push(extent);
     }
@@ -67,7 +69,12 @@ fn scope(words: &mut Words, factor: usize, num_variables: usize) -> Parsed<Vec<u
     let mut scope = Vec::new();
     for _ in 0..length {
         let variable = words.value(format_args!("a variable of factor {factor}"))?;
-        super::check_variable(variable, num_variables).map_err(|cause| words.fault(cause))?;
+        if variable >= num_variables {
+            let variables = counted(num_variables, "variable");
+            let cause =
+                format!("variable {variable} is out of range: the model has {variables}, counted from 0");
+            return Err(words.fault(cause));
+        }
         scope.push(variable);
     }
     match crate::text::repeated(&scope) {
@@ -130,8 +137,9 @@ fn logarithm(word: &str, rounded: f64) -> Result<f64, String> {
     let number = |text: &str| text.parse::<f64>().expect("the parts of a number are numbers");
     let fraction = number(&format!("0.{}", digits[first..].replace('.', "")));
     let log = fraction.log10() + shift + number(exponent);
-    if log.abs() > MAX_EXPONENT {
-        return Err(format!("is outside the limits of 1e-{MAX_EXPONENT} and 1e{MAX_EXPONENT}"));
+    let limit = Factor::MAX_LOG10;
+    if log.abs() > limit {
+        return Err(format!("is outside the limits of 1e-{limit} and 1e{limit}"));
     }
     Ok(log)
 }
@@ -152,11 +160,15 @@ pub(super) fn parse_evidence(text: &str, model: &Model) -> Parsed<Vec<(usize, us
         let (count, given) = (counted(count, "observed variable"), counted(given, "number"));
         return Err(words.fault(format!("the evidence announces {count}, but has {given} for their pairs")));
     }
-    let (mut evidence, mut observed) = (Vec::new(), vec![None; model.extents.len()]);
+    let mut evidence = Vec::new();
+    let mut places = Vec::new();
     for _ in 0..count {
-        let pair = (words.value("a variable")?, words.value("a variable's value")?);
-        model.observe(&mut observed, pair).map_err(|cause| words.fault(cause))?;
-        evidence.push(pair);
+        evidence.push((words.value("a variable")?, words.value("a variable's value")?));
+        places.push(words.current());
     }
-    Ok(evidence)
+    match model.check_evidence(&evidence) {
+        Ok(()) => Ok(evidence),
+        Err(Error::Evidence { position, cause }) => Err(Fault::at(places[position], cause)),
+        Err(other) => Err(words.fault(other)),
+    }
 }

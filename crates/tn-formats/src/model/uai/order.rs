@@ -5,7 +5,7 @@
 //! table's order in a comment. No file says who wrote it, so the writer is told by its marks. Where those leave two
 //! readings with different weights, the file is refused, and a comment such as `# order: pgmpy` settles it.
 
-use super::super::Factor;
+use super::Table;
 use crate::text::{Fault, Parsed, quoted};
 
 /// A distribution sums to 1 within this. More admits tables rounded to fewer digits, and mistakes more tables of
@@ -30,7 +30,7 @@ pub(super) struct Written<'a> {
     pub text: &'a str,
     pub is_bayesian: bool,
     pub extents: &'a [usize],
-    pub factors: &'a [Factor],
+    pub factors: &'a [Table],
     /// For each factor, the blanks between its scope and a comment after it, if it has one.
     pub gaps: Vec<Option<&'a str>>,
     /// For each factor, the text from its table's length to its last value.
@@ -115,7 +115,7 @@ impl Written<'_> {
     /// stand three blanks, or the one or the many that squeezing and widening make of them.
     fn resembles_pyagrum(&self) -> bool {
         let first_gap = self.gaps.first().copied().flatten();
-        let fits = |(index, factor): (usize, &Factor)| {
+        let fits = |(index, factor): (usize, &Table)| {
             factor.scope.last() == Some(&index)
                 && self.gaps[index] == first_gap
                 && self.rows(index).all(|row| row.split_whitespace().count() == self.extents[index])

@@ -7,20 +7,21 @@ use std::collections::{BTreeSet, VecDeque};
 
 use tn::Complex64;
 
-use super::matrix::ONE;
-use super::node::{Modes, Node};
+use crate::matrix::ONE;
+use crate::node::{Modes, Node};
 
-/// How many tensors on a shared mode are tried as a host for another. More finds a few more merges, which the
-/// search would also find, and takes quadratic time where a mode is on thousands of tensors.
-const MAX_HOSTS: usize = 32;
+/// A tensor is offered for merging to this many others on one of its modes. More find a few more merges, which the
+/// search would also find, but take quadratic time where a mode is on thousands of tensors.
+const MAX_PARTNERS: usize = 32;
 
 /// A tensor whose largest entry is beyond 2 to this power, either way, is rescaled. Splits shift weight between
-/// their halves, which over a deep circuit would leave the floating range.
+/// their halves, which over a deep circuit would leave the floating range. A larger power rescales less often, but
+/// leaves less of the range to the contraction.
 const MAX_DRIFT: i32 = 8;
 
-/// Which rewrites may be used. An earlier one goes first everywhere, since a later one can hide its chances.
+/// The kinds of rewrite. Each is exhausted before the next is allowed, since a later one can hide its chances.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Stage {
+enum Rewrite {
     /// Remove a mode that a tensor's zeros tie to a constant or to another mode.
     Substitute,
     /// Contract two tensors where the result has no higher rank.
@@ -29,11 +30,20 @@ enum Stage {
     Split,
 }
 
-/// A network in which a mode may be on any number of tensors, and is summed unless it is open.
-pub(super) struct Graph {
+/// The fact that a tensor is zero unless `mode` equals `source ^ flip`, or equals `flip` if there is no source.
+struct Tie {
+    mode: usize,
+    source: Option<usize>,
+    flip: bool,
+}
+
+/// A network that is being simplified. A mode may be on any number of tensors, and is summed unless it is open.
+pub(crate) struct Simplifier {
+    /// The tensors by their ids. One that has been merged away leaves `None`.
     nodes: Vec<Option<Node>>,
     /// The tensors on each mode.
     holders: Vec<BTreeSet<usize>>,
+    /// For each mode, whether it is in the output.
     open: Vec<bool>,
     /// The tensors that changed, or whose neighbours did, since they were last examined.
     queue: VecDeque<usize>,
@@ -42,37 +52,40 @@ pub(super) struct Graph {
     exponent: i64,
 }
 
-impl Graph {
-    pub(super) fn new() -> Self {
-        let (nodes, holders, open, queue) = Default::default();
-        Self { nodes, holders, open, queue, factor: Node::new(&[], &[ONE]), exponent: 0 }
+impl Simplifier {
+    pub(crate) fn new() -> Self {
+        Self {
+            nodes: Vec::new(),
+            holders: Vec::new(),
+            open: Vec::new(),
+            queue: VecDeque::new(),
+            factor: Node::new(&[], &[ONE]),
+            exponent: 0,
+        }
     }
 
-    pub(super) fn new_mode(&mut self) -> usize {
+    pub(crate) fn new_mode(&mut self) -> usize {
         self.holders.push(BTreeSet::new());
         self.open.push(false);
         self.open.len() - 1
     }
 
     /// Keeps a mode from being summed or removed.
-    pub(super) fn open(&mut self, mode: usize) {
+    pub(crate) fn keep_open(&mut self, mode: usize) {
         self.open[mode] = true;
     }
 
-    pub(super) fn add(&mut self, node: Node) {
+    pub(crate) fn add(&mut self, node: Node) {
         self.nodes.push(None);
         self.put(self.nodes.len() - 1, node);
     }
 
     /// The simplified tensors. There is at least one, and they keep every open mode.
-    pub(super) fn simplified(mut self) -> Vec<Node> {
-        for stage in [Stage::Substitute, Stage::Merge, Stage::Split] {
+    pub(crate) fn finish(mut self) -> Vec<Node> {
+        for last_allowed in [Rewrite::Substitute, Rewrite::Merge, Rewrite::Split] {
             self.queue = (0..self.nodes.len()).collect();
             while let Some(id) = self.queue.pop_front() {
-                let _ = self.nodes[id].is_none()
-                    || self.substitute(id)
-                    || (stage >= Stage::Merge && self.merge(id))
-                    || (stage >= Stage::Split && self.split(id));
+                self.rewrite(id, last_allowed);
             }
         }
         let mut nodes: Vec<_> = self.nodes.into_iter().flatten().collect();
@@ -89,10 +102,24 @@ impl Graph {
         nodes
     }
 
+    /// Applies to a tensor the first rewrite that fits it, of those up to `last_allowed`.
+    fn rewrite(&mut self, id: usize, last_allowed: Rewrite) {
+        if self.nodes[id].is_none() || self.substitute(id) {
+            return;
+        }
+        if last_allowed >= Rewrite::Merge && self.merge(id) {
+            return;
+        }
+        if last_allowed >= Rewrite::Split {
+            self.split(id);
+        }
+    }
+
     fn node(&self, id: usize) -> &Node {
         self.nodes[id].as_ref().expect("only live tensors hold modes")
     }
 
+    /// Removes a tensor, and queues the neighbours that may now merge.
     fn take(&mut self, id: usize) -> Node {
         let node = self.nodes[id].take().expect("only live tensors hold modes");
         for &mode in &node.modes {
@@ -104,6 +131,7 @@ impl Graph {
         node
     }
 
+    /// Stores a tensor under a free id and queues it. A scalar goes into the common factor.
     fn put(&mut self, id: usize, mut node: Node) {
         if node.rank() == 0 {
             scale(&mut self.factor, node.data[0]);
@@ -118,8 +146,9 @@ impl Graph {
         self.queue.push_back(id);
     }
 
+    /// Removes a mode that the tensor ties, and says whether there was one.
     fn substitute(&mut self, id: usize) -> bool {
-        let Some((mode, source, flip)) = self.tie(self.node(id)) else { return false };
+        let Some(Tie { mode, source, flip }) = self.tie(self.node(id)) else { return false };
         for holder in self.holders[mode].clone() {
             let node = self.take(holder).substituted(mode, source, flip);
             self.put(holder, node);
@@ -130,18 +159,24 @@ impl Graph {
         true
     }
 
-    /// A mode that can be replaced by `source ^ flip`, or by `flip`, because `node` is zero elsewhere.
-    fn tie(&self, node: &Node) -> Option<(usize, Option<usize>, bool)> {
+    /// A mode that can be replaced by a constant or by another mode, because `node` is zero elsewhere.
+    fn tie(&self, node: &Node) -> Option<Tie> {
+        // An open mode that is tied to a constant keeps a basis vector, which must not be substituted again.
         let is_settled = |mode: usize| self.open[mode] && node.rank() == 1 && self.holders[mode].len() == 1;
-        let mut unsettled = node.modes.iter().filter(|&&mode| !is_settled(mode));
-        unsettled.find_map(|&mode| Some((mode, None, node.parity(&[mode])?))).or_else(|| {
-            let pairs = (0..node.rank()).flat_map(|a| (0..a).map(move |b| [node.modes[a], node.modes[b]]));
-            pairs.filter(|&[a, b]| !(self.open[a] && self.open[b])).find_map(|mut pair| {
-                let flip = node.parity(&pair)?;
+        for &mode in node.modes.iter().filter(|&&mode| !is_settled(mode)) {
+            if let Some(flip) = node.parity(&[mode]) {
+                return Some(Tie { mode, source: None, flip });
+            }
+        }
+        let pairs = (0..node.rank()).flat_map(|a| (0..a).map(move |b| [node.modes[a], node.modes[b]]));
+        for mut pair in pairs.filter(|&[a, b]| !(self.open[a] && self.open[b])) {
+            if let Some(flip) = node.parity(&pair) {
+                // An open mode must stay. Otherwise the one on fewer tensors is the cheaper to replace.
                 pair.sort_by_key(|&mode| (self.open[mode], self.holders[mode].len()));
-                Some((pair[0], Some(pair[1]), flip))
-            })
-        })
+                return Some(Tie { mode: pair[0], source: Some(pair[1]), flip });
+            }
+        }
+        None
     }
 
     /// The modes of the contraction of two tensors of the network, or of one with a scalar.
@@ -150,8 +185,10 @@ impl Graph {
         a.union(b).filter(|&mode| self.open[mode] || self.holders[mode].len() > inside(mode)).collect()
     }
 
+    /// Sums the modes that the tensor has to itself, or else contracts it with a neighbour. Says whether it could.
     fn merge(&mut self, id: usize) -> bool {
-        let (node, unit) = (self.node(id), Node::new(&[], &[ONE]));
+        let node = self.node(id);
+        let unit = Node::new(&[], &[ONE]);
         let alone = self.kept(node, &unit);
         let (other, kept) = if alone.len() < node.rank() {
             (unit, alone)
@@ -167,28 +204,31 @@ impl Graph {
     /// The neighbour whose merge lowers the rank most. It shares a mode with no one else, or has all modes of `id`.
     fn partner(&self, id: usize) -> Option<(usize, Modes)> {
         let node = self.node(id);
-        let on_modes = node.modes.iter().map(|&mode| &self.holders[mode]);
-        let hosts = on_modes.clone().min_by_key(|holders| holders.len())?;
-        let near = hosts.range(id..).take(MAX_HOSTS / 2).chain(hosts.range(..id).rev().take(MAX_HOSTS / 2));
-        let neighbours = on_modes.filter(|holders| holders.len() == 2).flatten().chain(near);
+        let holders = node.modes.iter().map(|&mode| &self.holders[mode]);
+        // A tensor that has all of these modes is also on the rarest of them.
+        let rarest = holders.clone().min_by_key(|holders| holders.len())?;
+        let later = rarest.range(id..).take(MAX_PARTNERS / 2);
+        let earlier = rarest.range(..id).rev().take(MAX_PARTNERS / 2);
+        let neighbours = holders.filter(|holders| holders.len() == 2).flatten().chain(later).chain(earlier);
         let merges = neighbours.filter(|&&other| other != id).filter_map(|&other| {
             let kept = self.kept(node, self.node(other));
-            let fall = node.rank().max(self.node(other).rank()).checked_sub(kept.len())?;
-            Some((fall, other, kept))
+            let ranks_saved = node.rank().max(self.node(other).rank()).checked_sub(kept.len())?;
+            Some((ranks_saved, other, kept))
         });
-        merges.max_by_key(|&(fall, ..)| fall).map(|(_, other, kept)| (other, kept))
+        merges.max_by_key(|&(ranks_saved, ..)| ranks_saved).map(|(_, other, kept)| (other, kept))
     }
 
-    fn split(&mut self, id: usize) -> bool {
-        let (node, bond) = (self.node(id), self.open.len());
-        let Some([left, right]) = node.split(None).or_else(|| node.split(Some(bond))) else { return false };
+    /// Replaces the tensor by two of lower rank, if it is their product.
+    fn split(&mut self, id: usize) {
+        let node = self.node(id);
+        let bond = self.open.len();
+        let Some([left, right]) = node.split(None).or_else(|| node.split(Some(bond))) else { return };
         if left.has(bond) {
             self.new_mode();
         }
         self.take(id);
         self.put(id, left);
         self.add(right);
-        true
     }
 }
 

@@ -6,14 +6,15 @@ use crate::{Error, Result};
 
 /// The most operands that stand for one table. More allow a wider range, but each adds a step and a rounding error.
 const MAX_DEGREE: usize = 4096;
-/// The most elements in all operands that stand for one table, if there are several.
+/// The operands that stand for one table have at most this many elements together, if there are several. More allow
+/// large tables a wider range, but take more memory.
 const MAX_ELEMENTS: usize = 1 << 28;
-/// Narrow weights span at most this share of the element type's range. More spare more variables a second operand,
-/// but leave less of the range to their smallest marginals.
+/// Weights are narrow if they span at most this share of the element type's range. With a larger share, fewer
+/// variables need a second operand, but less of the range is left for their smallest marginals.
 const NARROW_SHARE: f64 = 1.0 / 3.0;
 
 /// A table, as 10 to the `log10_scale` times `root` to the power `degree`, entry by entry.
-pub(super) struct Weights {
+pub(crate) struct Weights {
     /// The largest entry is 1, and none but the table's zeros is below the range of the element type.
     pub root: Vec<f64>,
     pub degree: usize,
@@ -23,7 +24,7 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    pub(super) fn new(logs: &[f64], dtype: DType) -> Result<Self> {
+    pub(crate) fn new(logs: &[f64], dtype: DType) -> Result<Self> {
         let finite = || logs.iter().copied().filter(|log| log.is_finite());
         let largest = finite().reduce(f64::max).unwrap_or(0.0);
         let span = finite().map(|log| largest - log).fold(0.0, f64::max);

@@ -4,13 +4,13 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, FRAC_PI_6, FRAC_PI_8
 
 use tn::Complex64;
 
-use super::matrix::{I, Matrix, ONE, ZERO, turn};
+use crate::matrix::{I, Matrix, ONE, ZERO, turn};
 
 /// A gate with a name, such as `h` or `crz`, apart from its parameters and qubits.
 ///
 /// Its first qubits are controls, which switch a matrix on the last one or two.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct GateKind {
+pub struct GateKind {
     num_parameters: usize,
     num_controls: usize,
     num_targets: usize,
@@ -18,24 +18,24 @@ pub(crate) struct GateKind {
 }
 
 impl GateKind {
-    /// The gate that OpenQASM files know by this name.
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    /// The gate that OpenQASM files know by this name, such as `h`, `rz` or `ccx`. Its matrix is Qiskit's.
+    pub fn named(name: &str) -> Option<Self> {
         one_qubit(name).or_else(|| two_qubits(name)).or_else(|| with_controls(name))
     }
 
     /// The same gate with `count` more controls before its own qubits.
     #[must_use]
-    pub(crate) fn controlled(self, count: usize) -> Self {
+    pub fn controlled(self, count: usize) -> Self {
         Self { num_controls: self.num_controls.saturating_add(count), ..self }
     }
 
     /// The number of qubits, controls included.
-    pub(crate) fn num_qubits(&self) -> usize {
+    pub fn num_qubits(&self) -> usize {
         self.num_controls.saturating_add(self.num_targets)
     }
 
     /// The number of angles.
-    pub(crate) fn num_parameters(&self) -> usize {
+    pub fn num_parameters(&self) -> usize {
         self.num_parameters
     }
 
@@ -129,15 +129,15 @@ fn with_controls(name: &str) -> Option<GateKind> {
 /// The diagonal entries of the square roots of X and Y.
 const HALF: Complex64 = Complex64::new(0.5, 0.5);
 
-pub(super) fn x() -> Matrix {
+pub(crate) fn x() -> Matrix {
     Matrix::new([[ZERO, ONE], [ONE, ZERO]])
 }
 
-pub(super) fn y() -> Matrix {
+pub(crate) fn y() -> Matrix {
     Matrix::new([[ZERO, -I], [I, ZERO]])
 }
 
-pub(super) fn z() -> Matrix {
+pub(crate) fn z() -> Matrix {
     Matrix::diagonal([ONE, -ONE])
 }
 

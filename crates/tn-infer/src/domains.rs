@@ -2,45 +2,55 @@
 
 use std::collections::VecDeque;
 
-use super::{Factor, Model};
+use crate::{Factor, Model};
 
 /// For each variable, its possible values in ascending order.
-pub(super) type Domains = Vec<Vec<usize>>;
+pub(crate) type Domains = Vec<Vec<usize>>;
 
 /// Removes each value for which some factor is zero throughout, until none is left to remove.
 ///
 /// Returns `None` if that shows every assignment to have weight zero.
-pub(super) fn prune(model: &Model, observed: &[Option<usize>]) -> Option<Domains> {
+pub(crate) fn prune(model: &Model, observed: &[Option<usize>]) -> Option<Domains> {
     let domain = |(&extent, value): (&usize, &Option<usize>)| {
         value.map_or(0..extent, |value| value..value + 1).collect()
     };
     let mut domains: Domains = model.extents.iter().zip(observed).map(domain).collect();
-    let with_zeros =
-        model.factors.iter().enumerate().filter(|(_, factor)| factor.logs.contains(&f64::NEG_INFINITY));
-    let mut watchers = vec![Vec::new(); domains.len()];
-    let (mut queue, mut queued) = (VecDeque::new(), vec![true; model.factors.len()]);
-    for (index, factor) in with_zeros {
-        factor.scope.iter().for_each(|&variable| watchers[variable].push(index));
-        queue.push_back(index);
+    // Only a factor with a zero can rule a value out. Each is examined again whenever one of its variables shrinks.
+    let mut factors_on = vec![Vec::new(); domains.len()];
+    let mut queue = VecDeque::new();
+    for (index, factor) in model.factors.iter().enumerate() {
+        if factor.logs.contains(&f64::NEG_INFINITY) {
+            for &variable in &factor.scope {
+                factors_on[variable].push(index);
+            }
+            queue.push_back(index);
+        }
     }
+    let mut is_queued = vec![true; model.factors.len()];
     while let Some(index) = queue.pop_front() {
         for variable in narrow(model, &model.factors[index], &mut domains)? {
-            queue.extend(
-                watchers[variable].iter().filter(|&&other| !std::mem::replace(&mut queued[other], true)),
-            );
+            for &other in &factors_on[variable] {
+                if !is_queued[other] {
+                    is_queued[other] = true;
+                    queue.push_back(other);
+                }
+            }
         }
-        queued[index] = false;
+        is_queued[index] = false;
     }
     Some(domains)
 }
 
 /// Keeps the values that occur in an entry of `factor` that is not zero, and returns the variables that lost any.
+///
+/// Returns `None` if every entry is zero.
 fn narrow(model: &Model, factor: &Factor, domains: &mut Domains) -> Option<Vec<usize>> {
     let table = restrict(model, factor, domains);
     if !table.iter().any(|log| log.is_finite()) {
         return None;
     }
-    let (mut narrowed, mut stride) = (Vec::new(), 1);
+    let mut narrowed = Vec::new();
+    let mut stride = 1;
     for &variable in factor.scope.iter().rev() {
         let domain = &mut domains[variable];
         let mut supported = vec![false; domain.len()];
@@ -58,10 +68,11 @@ fn narrow(model: &Model, factor: &Factor, domains: &mut Domains) -> Option<Vec<u
 }
 
 /// The logarithms of a factor's weights at the possible values, the last variable fastest.
-pub(super) fn restrict(model: &Model, factor: &Factor, domains: &Domains) -> Vec<f64> {
+pub(crate) fn restrict(model: &Model, factor: &Factor, domains: &Domains) -> Vec<f64> {
     let mut positions = vec![0];
     for &variable in factor.scope.iter().filter(|&&variable| model.extents[variable] > 1) {
-        let (extent, domain) = (model.extents[variable], &domains[variable]);
+        let extent = model.extents[variable];
+        let domain = &domains[variable];
         positions = positions
             .iter()
             .flat_map(|start| domain.iter().map(move |value| start * extent + value))

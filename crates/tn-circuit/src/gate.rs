@@ -2,26 +2,31 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::matrix::Matrix;
+use crate::matrix::Matrix;
 
-pub(super) type Qubits = SmallVec<[usize; 2]>;
+pub(crate) type Qubits = SmallVec<[usize; 2]>;
 
 /// A matrix on the last one or two of `qubits`, applied where all the others are 1.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Gate {
+pub(crate) struct Gate {
     pub qubits: Qubits,
     pub matrix: Matrix,
 }
 
 impl Gate {
-    /// The controls and the targets.
-    pub(super) fn roles(&self) -> (&[usize], &[usize]) {
-        self.qubits.split_at(self.qubits.len() - self.matrix.num_qubits())
+    /// The qubits that switch the gate on.
+    pub(crate) fn controls(&self) -> &[usize] {
+        &self.qubits[..self.qubits.len() - self.matrix.num_qubits()]
+    }
+
+    /// The qubits that the matrix acts on.
+    pub(crate) fn targets(&self) -> &[usize] {
+        &self.qubits[self.controls().len()..]
     }
 
     /// Whether the gate never changes the bit of its qubit number `position`.
-    pub(super) fn is_diagonal_on(&self, position: usize) -> bool {
-        position.checked_sub(self.roles().0.len()).is_none_or(|target| self.matrix.is_diagonal_on(target))
+    pub(crate) fn is_diagonal_on(&self, position: usize) -> bool {
+        position.checked_sub(self.controls().len()).is_none_or(|target| self.matrix.is_diagonal_on(target))
     }
 
     /// The whole matrix of a gate on two qubits, with `first` as the high bit.
@@ -38,8 +43,9 @@ impl Gate {
 ///
 /// A run on a pair starts and ends with a two-qubit gate. Then `cx; rz; cx` becomes the diagonal gate that
 /// it stands for, which a one-qubit gate before or after it would hide.
-pub(super) fn fuse(num_qubits: usize, gates: &[Gate]) -> Vec<Gate> {
+pub(crate) fn fuse(num_qubits: usize, gates: &[Gate]) -> Vec<Gate> {
     let mut fused: Vec<Gate> = Vec::new();
+    // For each qubit, the product of its one-qubit gates that are not yet in `fused`.
     let mut waiting: Vec<Option<Matrix>> = vec![None; num_qubits];
     // For each qubit, where in `fused` its last gate on several qubits is.
     let mut latest: Vec<Option<usize>> = vec![None; num_qubits];
@@ -55,7 +61,9 @@ pub(super) fn fuse(num_qubits: usize, gates: &[Gate]) -> Vec<Gate> {
             }
             (qubits, _) => {
                 fused.extend(qubits.iter().filter_map(|&qubit| single(qubit, waiting[qubit].take())));
-                qubits.iter().for_each(|&qubit| latest[qubit] = Some(fused.len()));
+                for &qubit in qubits {
+                    latest[qubit] = Some(fused.len());
+                }
                 fused.push(gate.clone());
             }
         }
@@ -66,10 +74,12 @@ pub(super) fn fuse(num_qubits: usize, gates: &[Gate]) -> Vec<Gate> {
 
 /// How an operator acts on one qubit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Action {
+pub(crate) enum Action {
+    /// It leaves the qubit alone.
     Identity,
     /// It commutes with Z there.
     Diagonal,
+    /// It may flip the qubit.
     General,
 }
 
@@ -77,7 +87,7 @@ pub(super) enum Action {
 ///
 /// `actions` describes the observable, and is carried back through the circuit. A gate commutes with the
 /// observable so far if both are diagonal on every qubit that they share.
-pub(super) fn light_cone(gates: Vec<Gate>, actions: &mut [Action]) -> Vec<Gate> {
+pub(crate) fn light_cone(gates: Vec<Gate>, actions: &mut [Action]) -> Vec<Gate> {
     let mut cone = Vec::new();
     for gate in gates.into_iter().rev() {
         let own = |position| if gate.is_diagonal_on(position) { Action::Diagonal } else { Action::General };

@@ -1,0 +1,21 @@
+//! Why a question to a circuit has no answer.
+
+/// The result of a question to a circuit.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A refusal, with a message that names the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A question does not fit its circuit.
+    #[error("{0}")]
+    Query(String),
+    /// The library refused.
+    #[error(transparent)]
+    Tn(#[from] tn::Error),
+}
+
+/// A count with its noun, as in "1 qubit" and "2 qubits".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,46 @@
+//! Amplitudes and expectation values of quantum circuits.
+//!
+//! A [`CircuitBuilder`] makes a [`Circuit`] gate by gate; `tn-formats` reads one from a file. Each question to a
+//! circuit becomes a small network, which is simplified by the values in it before the search sees it.
+//!
+//! ```
+//! use tn::{Job, JobOptions};
+//! use tn_circuit::{CircuitBuilder, GateKind};
+//!
+//! let [h, cx] = ["h", "cx"].map(|name| GateKind::named(name).unwrap());
+//! let mut builder = CircuitBuilder::default();
+//! builder.add_qubits(2)?;
+//! builder.gate(h, &[], &[0])?;
+//! builder.gate(cx, &[], &[0, 1])?;
+//! let bell = builder.finish()?;
+//! assert!((bell.expectation("YY", &JobOptions::new())? + 1.0).abs() < 1e-15);
+//!
+//! // A job shows its plan before it runs.
+//! let job = bell.amplitude_job(&["**"], &JobOptions::new())?;
+//! assert_eq!(job.plan()?.num_slices, 1.0);
+//! assert_eq!(job.run()?.shape(), [1, 2, 2]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod amplitude;
+mod builder;
+mod circuit;
+mod contraction;
+mod error;
+mod expectation;
+mod gate;
+mod library;
+mod matrix;
+mod node;
+mod simplify;
+mod strings;
+mod wires;
+
+pub use amplitude::AmplitudeJob;
+pub use builder::{BuildError, CircuitBuilder};
+pub use circuit::Circuit;
+pub use contraction::Contraction;
+pub use error::{Error, Result};
+pub use expectation::ExpectationJob;
+pub use library::GateKind;

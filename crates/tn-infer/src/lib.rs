@@ -1,0 +1,37 @@
+//! Exact inference in Markov and Bayesian networks.
+//!
+//! A [`Model`] is a product of [`Factor`]s; `tn-formats` reads one from a file. Given evidence, it answers with
+//! log10 Z and with the marginals of all variables, also where Z is far outside the floating range.
+//!
+//! ```
+//! use tn::{Job, JobOptions};
+//! use tn_infer::{Factor, Model};
+//!
+//! let rain = Factor::new(vec![0], &[0.8, 0.2])?;
+//! let wet_given_rain = Factor::new(vec![0, 1], &[0.9, 0.1, 0.1, 0.9])?;
+//! let model = Model::new(vec![2, 2], vec![rain, wet_given_rain])?;
+//! let wet = model.marginals(&[(1, 1)], &JobOptions::new())?;
+//! assert!((wet.marginals[0][1] - 0.18 / 0.26).abs() < 1e-12);
+//!
+//! // A job shows its plan before it runs.
+//! let job = model.log10_z_job(&[(1, 1)], &JobOptions::new())?;
+//! assert_eq!(job.plan()?.num_slices, 1.0);
+//! assert!((job.run()? - 0.26_f64.log10()).abs() < 1e-12);
+//! # Ok::<(), tn_infer::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod branches;
+mod conditioned;
+mod domains;
+mod error;
+mod factor;
+mod jobs;
+mod model;
+mod weights;
+
+pub use conditioned::{Conditioned, Inference};
+pub use error::{Error, Result};
+pub use factor::Factor;
+pub use jobs::{Log10ZJob, MarginalsJob};
+pub use model::Model;
