@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tn::plan::{Cost, CostFunction, MemoryLimit, Method, Plan, SlicerOptions};
-use tn::{DType, OptimizerOptions, PlanCache};
+use tn::{DType, JobOptions, OptimizerOptions, PlanCache};
 
 /// How to search for a plan.
 #[derive(Args, Clone, Debug)]
@@ -68,6 +68,11 @@ impl Search {
         Ok(options)
     }
 
+    /// What a job's network is built with. The session gives it its device and its search.
+    pub(crate) fn job_options(&self) -> JobOptions {
+        self.dtype.into_iter().fold(JobOptions::new(), JobOptions::dtype)
+    }
+
     /// A plan whose slices are fixed must meet the flags that bound them.
     pub(crate) fn check_slices(&self, plan: &Plan) -> anyhow::Result<()> {
         let Cost { width, num_slices, .. } = plan.cost();
@@ -97,9 +102,15 @@ pub(crate) struct Run {
     /// Save the plan before running it
     #[arg(long, value_name = "PLAN.json")]
     pub save_plan: Option<PathBuf>,
+    /// Draw the plan's tree, and its cost and memory by step
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
     /// Stop after planning
     #[arg(long)]
     pub plan_only: bool,
+    /// Show each step's kernel, time and rates, costliest first
+    #[arg(long, conflicts_with = "plan_only")]
+    pub profile: bool,
     /// Sum only these slices, TO excluded; the results of all ranges add up to the whole
     #[arg(long, value_name = "FROM..TO", value_parser = slices, requires = "plan")]
     pub slices: Option<(Bound<u64>, Bound<u64>)>,

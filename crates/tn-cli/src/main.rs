@@ -1,4 +1,4 @@
-//! The `tn` program. Each command is a module of [`commands`]; those that contract share a [`job::Job`].
+//! The `tn` program. Each command is a module of [`commands`]; those that contract share a [`session::Session`].
 #![forbid(unsafe_code)]
 
 mod amplitudes;
@@ -7,16 +7,16 @@ mod elements;
 mod files;
 mod flags;
 mod input;
-mod job;
 mod output;
 mod profile;
 mod progress;
+mod session;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::job::Ranks;
+use crate::session::Ranks;
 
 const EXAMPLES: &str = "\
 Examples:

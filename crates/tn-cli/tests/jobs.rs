@@ -132,6 +132,31 @@ fn evidence_of_probability_zero_is_reported() {
 }
 
 #[test]
+fn every_job_is_plotted_and_profiled() {
+    let folder = Folder::new();
+    let plot = folder.0.path().join("p.svg");
+    for (line, key) in [
+        ("amplitude grid.qsim 010011010110", "amplitudes"),
+        ("expect grid.qsim ZIIIIIIIIIII", "value"),
+        ("infer ising.uai", "log10_z"),
+        ("infer ising.uai --marginals", "marginals"),
+        ("contract ij,jk,ki-> --random --shapes 3x4,4x5,5x3", "value"),
+    ] {
+        let line = format!("{line} --method greedy");
+        let found = folder.json(&format!("{line} --plot p.svg --profile"));
+        assert_close(&found[key], &folder.json(&line)[key]);
+        assert!(found["profile"][0]["flops"].as_f64().unwrap() > 0.0, "{line}");
+        assert!(std::fs::read_to_string(&plot).unwrap().contains("<svg"), "{line}");
+        std::fs::remove_file(&plot).unwrap();
+        assert!(folder.text(&format!("{line} --profile")).contains("GFLOP/s"), "{line}");
+    }
+    folder.refuses("expect a.qasm ZII --plot a.qasm", "--plot would overwrite the input");
+    folder.refuses("infer rain.uai --plot p.png", "a plot is written as .svg");
+    folder
+        .refuses("amplitude a.qasm 10* 111 --profile", "with --profile, all bit strings must leave the same");
+}
+
+#[test]
 fn refusals_name_the_file_and_the_line() {
     let folder = Folder::new();
     folder.refuses("amplitude rain.uai 0", "rain.uai: line 1: unknown gate 'BAYES'");

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use tn::Task;
 use tn_formats::Circuit;
 
 use crate::amplitudes::{self, Entry};
 use crate::files::{Content, Files};
 use crate::flags::{Run, Search};
-use crate::job::{Job, Ranks};
-use crate::output;
+use crate::session::{Ranks, Session, Solved};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,62 +42,52 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let circuit = Circuit::read(&args.circuit)?;
-    let groups = groups(args)?;
     // Every string is checked before the first long run.
-    let strings = |group: &[usize]| group.iter().map(|&index| &args.bits[index]).collect::<Vec<_>>();
-    let contractions =
-        groups.iter().map(|group| circuit.amplitude_network(&strings(group), args.search.dtype));
-    let contractions = contractions.collect::<Result<Vec<_>, _>>()?;
+    let jobs = circuit.amplitude_jobs(&args.bits, &args.search.job_options())?;
+    let is_one_job = jobs.len() == 1;
+    if !is_one_job && let Some(flag) = flag_for_one_network(args) {
+        bail!("with {flag}, all bit strings must leave the same qubits open");
+    }
 
     let files = Files::default().reads([&args.circuit]).writes("--out", args.out.as_deref(), Content::Array);
-    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
+    let mut session = Session::new(&args.search, &args.run, ranks, files)?;
     let mut entries = BTreeMap::new();
-    let mut plan = None;
-    for (group, contraction) in groups.iter().zip(contractions) {
-        let (mut network, task) = (contraction.network(job.options())?, Task::value());
-        let Some(info) = job.plan_with(&mut network, &task, args.json, |network, options| {
-            contraction.plan(network, options)
-        })?
-        else {
-            continue;
-        };
-        let result = job.run(&mut network, &task)?.swap_remove(0).mantissa;
-        drop(network);
-        job.save(args.out.as_deref(), result.view())?;
+    let mut only_report = None;
+    for (positions, job) in jobs {
+        let Some(Solved { answer: result, report }) = session.solve(&job, args.json)? else { continue };
+        session.save(args.out.as_deref(), result.view())?;
         if let (Some(path), false) = (&args.out, args.json) {
-            return job.print(format_args!("{} {:?} in {}", result.dtype(), result.shape(), path.display()));
+            return session.print(format_args!(
+                "{} {:?} in {}",
+                result.dtype(),
+                result.shape(),
+                path.display()
+            ));
         }
-        for (row, &index) in group.iter().enumerate() {
+        for (row, index) in positions.into_iter().enumerate() {
             let values = result.narrow(0, row..row + 1)?;
             entries.insert(index, Entry { bits: args.bits[index].trim(), values });
         }
-        plan = (groups.len() == 1).then(|| output::plan_json(&info));
+        only_report = is_one_job.then_some(report);
     }
     if args.run.plan_only {
         return Ok(());
     }
-    job.stream(|out| match args.json {
-        true => amplitudes::write_json(out, entries.values(), &plan.unwrap_or_default()),
+    session.stream(|out| match args.json {
+        true => amplitudes::write_json(out, entries.values(), &only_report.unwrap_or_default()),
         false => entries.values().try_for_each(|entry| entry.write_lines(out)),
     })
 }
 
-/// The positions of the strings that leave the same qubits open. Each such group is one network.
-fn groups(args: &Args) -> Result<Vec<Vec<usize>>> {
-    let mut groups = BTreeMap::<Vec<usize>, Vec<usize>>::new();
-    for (index, bits) in args.bits.iter().enumerate() {
-        groups
-            .entry(bits.trim().match_indices('*').map(|(qubit, _)| qubit).collect())
-            .or_default()
-            .push(index);
-    }
-    let Run { plan, save_plan, checkpoint, .. } = &args.run;
-    let files =
-        [("--out", &args.out), ("--plan", plan), ("--save-plan", save_plan), ("--checkpoint", checkpoint)];
-    match files.iter().find(|(_, file)| file.is_some()) {
-        Some((flag, _)) if groups.len() > 1 => {
-            bail!("with {flag}, all bit strings must leave the same qubits open")
-        }
-        _ => Ok(groups.into_values().collect()),
-    }
+/// A flag among those given that is about one network. Strings with different open qubits are several.
+fn flag_for_one_network(args: &Args) -> Option<&'static str> {
+    let flags = [
+        ("--out", args.out.is_some()),
+        ("--plan", args.run.plan.is_some()),
+        ("--save-plan", args.run.save_plan.is_some()),
+        ("--plot", args.run.plot.is_some()),
+        ("--profile", args.run.profile),
+        ("--checkpoint", args.run.checkpoint.is_some()),
+    ];
+    flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
 }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use tn::Device;
 use tn::backend::conformance;
 
-use crate::job::Ranks;
 use crate::output;
+use crate::session::Ranks;
 
 /// Check that a device computes correctly on this machine
 ///

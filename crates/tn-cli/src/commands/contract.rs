@@ -14,7 +14,7 @@ use tn_formats::Arrays;
 use crate::files::{Content, Files, is_npz};
 use crate::flags::{Run, Search, Shapes};
 use crate::input::Source;
-use crate::job::{Job, Ranks};
+use crate::session::{Ranks, Session};
 use crate::{elements, output, profile};
 
 const EXAMPLES: &str = "\
@@ -44,9 +44,6 @@ pub(crate) struct Args {
     /// Contract this many times, each from scratch, and time each
     #[arg(long, value_name = "N", default_value = "1", conflicts_with_all = ["checkpoint", "plan_only"])]
     repeat: NonZeroUsize,
-    /// Show each step's kernel, time and rates, costliest first
-    #[arg(long, conflicts_with = "plan_only")]
-    profile: bool,
     /// Time the candidate kernels first, and keep the fastest
     #[arg(long, conflicts_with = "plan_only")]
     autotune: bool,
@@ -79,35 +76,35 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         args.out.as_deref(),
         content,
     );
-    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
-    let Loaded { structure, operands, is_boolean } = load(args, source, job.device(), ranks)?;
+    let mut session = Session::new(&args.search, &args.run, ranks, files)?;
+    let Loaded { structure, operands, is_boolean } = load(args, source, session.device(), ranks)?;
     if args.scaled && is_boolean {
         bail!("--scaled needs floating operands; add --dtype float64 to count the true terms");
     }
-    let mut network = Network::from_structure(structure, operands, job.options())?;
+    let mut network = Network::from_structure(structure, operands, session.options())?;
     let task = if args.scaled { Task::value().scaled() } else { Task::value() };
 
     let start = Instant::now();
-    let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
+    let Some(info) = session.plan(&mut network, &task, args.json)? else { return Ok(()) };
     if args.autotune {
         network.autotune(AUTOTUNE_ITERATIONS)?;
     }
     let plan_seconds = start.elapsed().as_secs_f64();
-    let steps = (args.profile && job.writes()).then(|| network.profile()).transpose()?;
+    let steps = session.profile(&mut network)?;
 
     let (mut seconds, mut results) = (Vec::new(), Vec::new());
     for _ in 0..args.repeat.get() {
         // The last result goes first, or two would be held at once.
         results.clear();
         let start = Instant::now();
-        results = job.run(&mut network, &task)?;
+        results = session.run(&mut network, &task)?;
         seconds.push(start.elapsed().as_secs_f64());
     }
-    let outcome = Outcome { args, job: &job, result: &results[0], is_boolean };
+    let outcome = Outcome { args, session: &session, result: &results[0], is_boolean };
     outcome.save()?;
     outcome.warn_of_overflow(&network)?;
 
-    let backend = &job.device().info().name;
+    let backend = &session.device().info().name;
     if args.json {
         let mut report = output::plan_json(&info);
         report["backend"] = json!(backend);
@@ -118,16 +115,16 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     }
     let best = seconds.iter().copied().fold(f64::INFINITY, f64::min);
     let of = if seconds.len() > 1 { format!(" (best of {})", seconds.len()) } else { String::new() };
-    job.print(format_args!("{info}\nplanned in            {}", output::seconds(plan_seconds)))?;
-    job.print(format_args!("contracted in         {}{of} on {backend}", output::seconds(best)))?;
-    steps.map_or(Ok(()), |steps| job.print(format_args!("\n{}", profile::table(&steps))))?;
+    session.print(format_args!("{info}\nplanned in            {}", output::seconds(plan_seconds)))?;
+    session.print(format_args!("contracted in         {}{of} on {backend}", output::seconds(best)))?;
+    steps.map_or(Ok(()), |steps| session.print(format_args!("\n{}", profile::table(&steps))))?;
     outcome.print_text()
 }
 
 /// A finished run, and the ways to hand over its result.
 struct Outcome<'a> {
     args: &'a Args,
-    job: &'a Job<'a>,
+    session: &'a Session<'a>,
     result: &'a Scaled,
     is_boolean: bool,
 }
@@ -137,19 +134,19 @@ impl Outcome<'_> {
         let out = self.args.out.as_deref();
         let values = &self.result.mantissa;
         if self.args.scaled {
-            self.job.save_with(out, |path| tn_formats::write_npz_scaled(path, self.result))
+            self.session.save_with(out, |path| tn_formats::write_npz_scaled(path, self.result))
         } else if self.is_boolean {
-            self.job.save_with(out, |path| match is_npz(path) {
+            self.session.save_with(out, |path| match is_npz(path) {
                 true => tn_formats::write_npz_mask(path, values),
                 false => tn_formats::write_npy_mask(path, values),
             })
         } else {
-            self.job.save(out, values.view())
+            self.session.save(out, values.view())
         }
     }
 
     fn warn_of_overflow(&self, network: &Network<'_>) -> Result<()> {
-        if !self.job.writes() || self.result.mantissa.view().is_finite()? {
+        if !self.session.writes() || self.result.mantissa.view().is_finite()? {
             return Ok(());
         }
         for operand in network.operands() {
@@ -178,13 +175,13 @@ impl Outcome<'_> {
             report["exponent"] = json!(self.result.exponent);
         }
         if self.args.out.is_some() && values.rank() > 0 {
-            return self.job.print(report);
+            return self.session.print(report);
         }
         if self.args.random && values.len() > MAX_RANDOM_ELEMENTS {
-            if self.job.writes() {
+            if self.session.writes() {
                 output::note("note: this large result of random operands is not printed; --out saves it");
             }
-            return self.job.print(report);
+            return self.session.print(report);
         }
         // A boolean array agrees with what `--out` would save. A boolean scalar is the count of its true terms.
         let write_element: fn(&mut output::Out, Scalar) -> io::Result<()> =
@@ -193,7 +190,7 @@ impl Outcome<'_> {
                 false => elements::write_number,
             };
         let key = if self.args.scaled { "mantissa" } else { "value" };
-        self.job.stream(|out| {
+        self.session.stream(|out| {
             elements::write_report(out, &report, key, |out| elements::write_json(out, &values, write_element))
         })
     }
@@ -202,16 +199,16 @@ impl Outcome<'_> {
         let Scaled { mantissa, exponent } = self.result;
         if self.args.scaled {
             let log10 = self.result.log10_scale();
-            self.job.print(format_args!("scaled by             2^{exponent} = 10^{log10:.9}"))?;
+            self.session.print(format_args!("scaled by             2^{exponent} = 10^{log10:.9}"))?;
         }
         match &self.args.out {
-            Some(path) => self.job.print(format_args!(
+            Some(path) => self.session.print(format_args!(
                 "result                {} {:?} in {}",
                 self.dtype_name(),
                 mantissa.shape(),
                 path.display()
             )),
-            None => self.job.print(format_args!("\n{mantissa}")),
+            None => self.session.print(format_args!("\n{mantissa}")),
         }
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tn::Device;
 use tn::plan::Bytes;
 
-use crate::job::Ranks;
 use crate::output;
+use crate::session::Ranks;
 
 pub(crate) fn run(ranks: &Ranks) -> Result<()> {
     // Where there is no GPU, the first one's line says why.

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tn::{Complex64, DType, Task};
 use tn_formats::Circuit;
 
 use crate::files::Files;
 use crate::flags::{Run, Search};
-use crate::job::{Job, Ranks};
-use crate::output;
+use crate::session::{Ranks, Session, Solved};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,17 +34,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
-    let contraction = Circuit::read(&args.circuit)?.expectation_network(&args.paulis, args.search.dtype)?;
-    let mut job = Job::new(&args.search, &args.run, ranks, Files::default().reads([&args.circuit]))?;
-    let (mut network, task) = (contraction.network(job.options())?, Task::value());
-    let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
-    let result = job.run(&mut network, &task)?.swap_remove(0).mantissa;
+    let job = Circuit::read(&args.circuit)?.expectation_job(&args.paulis, &args.search.job_options())?;
+    let mut session = Session::new(&args.search, &args.run, ranks, Files::default().reads([&args.circuit]))?;
+    let Some(Solved { answer, mut report }) = session.solve(&job, args.json)? else { return Ok(()) };
     // Adding 0 turns -0 into 0.
-    let value = result.cast(DType::C128)?.item::<Complex64>()?.re + 0.0;
+    let value = answer + 0.0;
     if !args.json {
-        return job.print(format_args!("{value:?}"));
+        return session.print(format_args!("{value:?}"));
     }
-    let mut report = output::plan_json(&info);
     report["value"] = value.into();
-    job.print(report)
+    session.print(report)
 }

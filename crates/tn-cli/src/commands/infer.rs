@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde_json::Value;
 use tn_formats::Model;
 
 use crate::files::Files;
 use crate::flags::{Run, Search};
-use crate::job::{Job, Ranks};
 use crate::output;
+use crate::session::{Ranks, Session, Solved};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,32 +45,46 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         && ranks.is_first()
     {
         // An empty file is valid evidence, and also what a failed export leaves.
-        crate::output::note(format_args!("note: {} observes no variable", path.display()));
+        output::note(format_args!("note: {} observes no variable", path.display()));
     }
-    let model = model.conditioned(&evidence.unwrap_or_default(), args.search.dtype)?;
+    let evidence = evidence.unwrap_or_default();
+    let options = args.search.job_options();
     let files = Files::default().reads([&args.model]).reads(&args.evidence);
-    let mut job = Job::new(&args.search, &args.run, ranks, files)?;
-    let (mut network, task) = (model.network(job.options())?, model.task(args.marginals));
-    let Some(info) = job.plan(&mut network, &task, args.json)? else { return Ok(()) };
-    let results = job.run(&mut network, &task)?;
-    let log10_z = model.log10_z(&results)?;
-    let marginals =
-        args.marginals.then(|| model.marginals(&results)).transpose()?.map(|answer| answer.marginals);
+    let mut session = Session::new(&args.search, &args.run, ranks, files)?;
+    if args.marginals {
+        let job = model.marginals_job(&evidence, &options)?;
+        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
+        print(args, &session, report, answer.log10_z, Some(answer.marginals))
+    } else {
+        let job = model.log10_z_job(&evidence, &options)?;
+        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
+        print(args, &session, report, answer, None)
+    }
+}
 
+fn print(
+    args: &Args,
+    session: &Session<'_>,
+    mut report: Value,
+    log10_z: f64,
+    marginals: Option<Vec<Vec<f64>>>,
+) -> Result<()> {
     let is_zero = log10_z == f64::NEG_INFINITY;
     if args.json {
         // JSON has no infinity, so the logarithm of zero becomes null.
-        let mut report = output::plan_json(&info);
-        (report["log10_z"], report["zero_probability"]) = (log10_z.into(), is_zero.into());
+        report["log10_z"] = log10_z.into();
+        report["zero_probability"] = is_zero.into();
         if let Some(marginals) = marginals {
             report["marginals"] = marginals.into();
         }
-        return job.print(report);
+        return session.print(report);
     }
     let note = if is_zero && args.run.slices.is_none() { ": the evidence has probability zero" } else { "" };
-    job.print(format_args!("log10 Z = {log10_z:?}{note}"))?;
-    marginals.iter().flatten().enumerate().try_for_each(|(variable, marginal)| {
+    session.print(format_args!("log10 Z = {log10_z:?}{note}"))?;
+    for (variable, marginal) in marginals.iter().flatten().enumerate() {
         let shown = |&p: &f64| if p > 0.0 && p < 1e-4 { format!("{p:.4e}") } else { format!("{p:.8}") };
-        job.print(format_args!("{variable}: {}", marginal.iter().map(shown).collect::<Vec<_>>().join(" ")))
-    })
+        let probabilities: Vec<_> = marginal.iter().map(shown).collect();
+        session.print(format_args!("{variable}: {}", probabilities.join(" ")))?;
+    }
+    Ok(())
 }

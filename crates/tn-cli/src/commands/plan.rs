@@ -9,8 +9,8 @@ use tn::plan::CostFunction;
 use crate::files::{Content, Files};
 use crate::flags::{Run, Search, Shapes};
 use crate::input::Source;
-use crate::job::{Job, Ranks};
 use crate::output;
+use crate::session::{Ranks, Session};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,19 +55,19 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let run = Run::default();
     // Each of a device's threads has buffers of its own, and the plan should not depend on `--threads`.
     let for_all_cores = Search { threads: None, ..args.search.clone() };
-    let job = Job::new(&for_all_cores, &run, ranks, files)?;
+    let session = Session::new(&for_all_cores, &run, ranks, files)?;
     let mut options = args.search.options(1)?;
     // Ranks compare their plans by it.
     options.cost_function.get_or_insert(CostFunction::Flops);
     let dtype = args.search.dtype.unwrap_or(DType::F64);
-    let info =
-        job.search(&options, |options| tn::contract_path(&structure, dtype, &job.options(), options))?;
+    let info = session
+        .search(&options, |options| tn::contract_path(&structure, dtype, &session.options(), options))?;
 
-    job.save_text(args.out.as_deref(), || info.plan.to_json())?;
-    job.save_text(args.plot.as_deref(), || info.to_svg())?;
+    session.save_text(args.out.as_deref(), || info.plan.to_json())?;
+    session.save_text(args.plot.as_deref(), || info.to_svg())?;
     match (args.json, args.steps) {
-        (true, _) => job.print(output::plan_json(&info)),
-        (_, true) => job.print(format_args!("{}\n{info}", info.step_table())),
-        _ => job.print(info),
+        (true, _) => session.print(output::plan_json(&info)),
+        (_, true) => session.print(format_args!("{}\n{info}", info.step_table())),
+        _ => session.print(info),
     }
 }

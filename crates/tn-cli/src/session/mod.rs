@@ -1,8 +1,9 @@
 //! What every command that contracts has in common: the device, plan files, progress, slice ranges,
 //! checkpoints and MPI ranks.
 //!
-//! A command makes one [`Job`], builds a [`Network`] with [`Job::options`], calls [`Job::plan`] and
-//! [`Job::run`], and ends with [`Job::save`] and [`Job::print`].
+//! A command makes one [`Session`], and ends with [`Session::save`] and [`Session::print`]. In between, it hands a
+//! [`Job`] to [`Session::solve`], or builds a [`Network`] with [`Session::options`] and calls [`Session::plan`] and
+//! [`Session::run`] itself.
 
 mod ranks;
 
@@ -12,9 +13,11 @@ use std::ops::Bound;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 use tn::plan::Structure;
 use tn::{
-    Device, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, PartialSum, Scaled, Task, TensorView,
+    Device, Job, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, PartialSum, Scaled, StepReport,
+    Task, TensorView,
 };
 use tn_formats::Checkpoint;
 
@@ -22,13 +25,20 @@ pub(crate) use self::ranks::Ranks;
 use crate::files::{Content, Files, is_npz};
 use crate::flags::{Run, Search};
 use crate::progress::{Bar, Interrupt};
-use crate::{input, output};
+use crate::{input, output, profile};
 
 /// A plan has at least this many slices for each rank or device. More even out the load, but may cost more in all.
 const SLICES_PER_WORKER: u64 = 8;
 const DAY: f64 = 24.0 * 60.0 * 60.0;
 
-pub(crate) struct Job<'a> {
+/// A job's answer.
+pub(crate) struct Solved<T> {
+    pub answer: T,
+    /// The keys that `--json` gives for the plan and the profile.
+    pub report: Value,
+}
+
+pub(crate) struct Session<'a> {
     search: &'a Search,
     run: &'a Run,
     ranks: &'a Ranks,
@@ -39,7 +49,7 @@ pub(crate) struct Job<'a> {
     interrupt: Interrupt,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Session<'a> {
     /// Checks the command's own `files` together with those of `run`, and opens the device and the checkpoint.
     pub(crate) fn new(search: &'a Search, run: &'a Run, ranks: &'a Ranks, files: Files<'a>) -> Result<Self> {
         search.options(1)?;
@@ -50,6 +60,7 @@ impl<'a> Job<'a> {
             files
                 .reads(&run.plan)
                 .writes("--save-plan", run.save_plan.as_deref(), Content::Plan)
+                .writes("--plot", run.plot.as_deref(), Content::Plot)
                 .writes("--checkpoint", run.checkpoint.as_deref(), Content::Checkpoint)
                 .check()?;
             checkpoint = run.checkpoint.as_deref().map(Checkpoint::open_locked).transpose()?;
@@ -70,12 +81,37 @@ impl<'a> Job<'a> {
         &self.devices[0]
     }
 
-    /// The options that a network of this job must be made with.
+    /// The options that a network of this session must be made with.
     pub(crate) fn options(&self) -> NetworkOptions {
         let options = NetworkOptions::new().handles(self.devices.clone()).cancel(self.interrupt.flag());
         let options = self.search.memory_limit.into_iter().fold(options, NetworkOptions::memory_limit);
         let bar = self.bar.clone();
         if self.ranks.is_first() { options.progress(move |progress| bar.report(progress)) } else { options }
+    }
+
+    /// Plans, profiles and runs a job as the flags say. Returns `None` if the user asked only for its plan.
+    pub(crate) fn solve<J>(&mut self, job: &J, json: bool) -> Result<Option<Solved<J::Answer>>>
+    where
+        J: Job<Error: std::error::Error + Send + Sync + 'static>,
+    {
+        let task = job.task();
+        let mut network = job.network(self.options())?;
+        let planner =
+            |network: &mut Network<'_>, options: &OptimizerOptions| job.plan_network(network, options);
+        let Some(info) = self.plan_with(&mut network, &task, json, planner)? else { return Ok(None) };
+        let mut report = output::plan_json(&info);
+        match self.profile(&mut network)? {
+            Some(steps) if json => report["profile"] = profile::json(&steps),
+            Some(steps) => self.print(format_args!("{}\n", profile::table(&steps)))?,
+            None => {}
+        }
+        let results = self.run(&mut network, &task)?;
+        Ok(Some(Solved { answer: job.answer(results)?, report }))
+    }
+
+    /// The report of each step, if `--profile` asks this rank for it.
+    pub(crate) fn profile(&self, network: &mut Network<'_>) -> Result<Option<Vec<StepReport>>> {
+        Ok((self.run.profile && self.writes()).then(|| network.profile()).transpose()?)
     }
 
     /// Gives the network its plan: the checkpoint's, that of `--plan`, or the best that any rank finds.
@@ -90,7 +126,7 @@ impl<'a> Job<'a> {
     }
 
     /// [`plan`](Self::plan), with a planner that knows more about the network.
-    pub(crate) fn plan_with(
+    fn plan_with(
         &mut self,
         network: &mut Network<'_>,
         task: &Task<'_>,
@@ -105,6 +141,7 @@ impl<'a> Job<'a> {
         let options = self.with_ready_plan(options, network.structure())?;
         let info = self.search(&options, |options| planner(network, options))?;
         self.save_text(self.run.save_plan.as_deref(), || info.plan.to_json())?;
+        self.save_text(self.run.plot.as_deref(), || info.to_svg())?;
         if self.run.plan_only {
             self.print(if json { output::plan_json(&info).to_string() } else { info.to_string() })?;
         }
@@ -141,7 +178,7 @@ impl<'a> Job<'a> {
         self.interrupt.during_search(|| self.bar.during(|| self.ranks.best_plan(options, search)))
     }
 
-    /// Sums the job's slices for the task. Every rank gets the result, synchronised.
+    /// Sums the slices that the flags ask for. Every rank gets the result, synchronised.
     pub(crate) fn run(&mut self, network: &mut Network<'_>, task: &Task<'_>) -> Result<Vec<Scaled>> {
         let slices = network.slice_range(self.run.slices.unwrap_or((Bound::Unbounded, Bound::Unbounded)))?;
         let total = slices.end - slices.start;
