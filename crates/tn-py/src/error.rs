@@ -67,3 +67,15 @@ impl From<tn_formats::Error> for Error {
         }
     }
 }
+
+impl From<tn_circuit::Error> for Error {
+    fn from(error: tn_circuit::Error) -> Self {
+        tn_formats::Error::from(error).into()
+    }
+}
+
+impl From<tn_infer::Error> for Error {
+    fn from(error: tn_infer::Error) -> Self {
+        tn_formats::Error::from(error).into()
+    }
+}

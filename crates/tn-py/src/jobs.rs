@@ -2,30 +2,84 @@
 
 use std::path::PathBuf;
 
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tn_formats::JobOptions;
+use tn::{Job, JobOptions, OptimizerInfo, StepReport};
 
 use crate::array::{self, Array};
-use crate::error::Result;
-use crate::options;
+use crate::error::{Error, Result};
+use crate::options::{self, Name};
+use crate::plan::{Info, PlanCache};
 
 type Evidence = Vec<(usize, usize)>;
+type Object<'py> = Bound<'py, PyAny>;
 
 /// The element type, the options of the network and those of the search.
 #[derive(FromPyObject)]
-struct Job<'py>(Option<String>, Bound<'py, PyDict>, Bound<'py, PyDict>);
+struct Settings<'py>(String, Bound<'py, PyDict>, Bound<'py, PyDict>);
 
-impl Job<'_> {
-    fn run<T: Send>(&self, work: impl Send + FnOnce(&JobOptions) -> tn_formats::Result<T>) -> Result<T> {
+impl<'py> Settings<'py> {
+    /// Runs `work` with these options, while other Python threads run and Ctrl-C can end it.
+    fn run<T: Send, E: Send + Into<Error>>(
+        &self,
+        work: impl Send + FnOnce(&JobOptions) -> std::result::Result<T, E>,
+    ) -> Result<T> {
         let Self(dtype, network, optimizer) = self;
         let (network, watch) = options::network(network)?;
-        let mut options = JobOptions::new().network(network).optimizer(options::optimizer(optimizer)?);
-        if let Some(dtype) = dtype {
-            options = options.dtype(dtype.parse()?);
-        }
+        let search = options::optimizer(optimizer)?;
+        let options = JobOptions::new().dtype(dtype.parse()?).network(network).optimizer(search);
         watch.run(optimizer.py(), || work(&options))
     }
+
+    /// Calls the method `action` of the job that `make` makes. An answer reaches Python through `convert`.
+    fn perform<J: Job<Answer: Send, Error: Send + Into<Error>>>(
+        &self,
+        action: &str,
+        make: impl Send + FnOnce(&JobOptions) -> std::result::Result<J, J::Error>,
+        convert: impl FnOnce(Python<'py>, J::Answer) -> Result<Object<'py>>,
+    ) -> Result<Object<'py>> {
+        let py = self.1.py();
+        match action {
+            "run" => convert(py, self.run(|options| make(options)?.run())?),
+            "plan" => plan(py, self.run(|options| make(options)?.plan().map_err(J::Error::from))?),
+            "profile" => {
+                let steps = self.run(|options| make(options)?.profile().map_err(J::Error::from))?;
+                let steps = steps.iter().map(|step| step_fields(py, step)).collect::<PyResult<Vec<_>>>()?;
+                object(py, steps)
+            }
+            other => Err(PyValueError::new_err(format!("a job has no action '{other}'")).into()),
+        }
+    }
+}
+
+fn object<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> Result<Object<'py>> {
+    Ok(value.into_bound_py_any(py)?)
+}
+
+/// A plan, with the labels of its network's output and the shapes of its operands.
+fn plan(py: Python<'_>, info: OptimizerInfo) -> Result<Object<'_>> {
+    let structure = info.plan.structure();
+    let output: Vec<Name> =
+        structure.output().iter().map(|&mode| structure.labels()[mode].clone().into()).collect();
+    let shapes: Vec<_> =
+        (0..structure.num_operands()).map(|operand| structure.shape(operand).to_vec()).collect();
+    object(py, (Info(info), output, shapes))
+}
+
+/// The fields of Python's `StepReport`.
+fn step_fields<'py>(py: Python<'py>, step: &StepReport) -> PyResult<Bound<'py, PyDict>> {
+    let fields = PyDict::new(py);
+    let [batch, m, n, k] = step.extents.map(|extent| extent as u64);
+    fields.set_item("kernel", &step.kernel)?;
+    fields.set_item("extents", (batch, m, n, k))?;
+    fields.set_item("seconds", step.seconds)?;
+    fields.set_item("executions", step.executions)?;
+    fields.set_item("flops", step.flops)?;
+    fields.set_item("bytes", step.bytes)?;
+    fields.set_item("floor_seconds", step.floor_seconds)?;
+    Ok(fields)
 }
 
 /// The text of a file, decoded as the program decodes it.
@@ -53,12 +107,32 @@ impl Circuit {
         self.0.num_gates()
     }
 
-    fn amplitudes<'py>(&self, py: Python<'py>, bit_strings: Vec<String>, job: Job<'_>) -> Result<Array<'py>> {
-        array::from_tensor(py, job.run(|options| self.0.amplitudes(&bit_strings, options))?)
+    fn plan_cache(&self) -> PlanCache {
+        PlanCache(self.0.plan_cache().clone())
     }
 
-    fn expectation(&self, paulis: &str, job: Job<'_>) -> Result<f64> {
-        job.run(|options| self.0.expectation(paulis, options))
+    fn amplitudes<'py>(
+        &self,
+        bit_strings: Vec<String>,
+        settings: Settings<'py>,
+        action: &str,
+    ) -> Result<Object<'py>> {
+        let convert = |py, amplitudes| Ok(array::from_tensor(py, amplitudes)?.into_any());
+        settings.perform(action, |options| self.0.amplitude_job(&bit_strings, options), convert)
+    }
+
+    fn amplitudes_of_each<'py>(
+        &self,
+        py: Python<'py>,
+        bit_strings: Vec<String>,
+        settings: Settings<'_>,
+    ) -> Result<Vec<Array<'py>>> {
+        let tensors = settings.run(|options| self.0.amplitudes_of_each(&bit_strings, options))?;
+        tensors.into_iter().map(|tensor| array::from_tensor(py, tensor)).collect()
+    }
+
+    fn expectation<'py>(&self, paulis: &str, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
+        settings.perform(action, |options| self.0.expectation_job(paulis, options), object)
     }
 }
 
@@ -81,12 +155,21 @@ impl Model {
         self.0.extents()
     }
 
-    fn log10_z(&self, evidence: Evidence, job: Job<'_>) -> Result<f64> {
-        job.run(|options| self.0.log10_z(&evidence, options))
+    fn plan_cache(&self) -> PlanCache {
+        PlanCache(self.0.plan_cache().clone())
     }
 
-    fn marginals(&self, evidence: Evidence, job: Job<'_>) -> Result<(f64, Vec<Vec<f64>>)> {
-        let inference = job.run(|options| self.0.marginals(&evidence, options))?;
-        Ok((inference.log10_z, inference.marginals))
+    fn log10_z<'py>(&self, evidence: Evidence, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
+        settings.perform(action, |options| self.0.log10_z_job(&evidence, options), object)
+    }
+
+    fn marginals<'py>(
+        &self,
+        evidence: Evidence,
+        settings: Settings<'py>,
+        action: &str,
+    ) -> Result<Object<'py>> {
+        let convert = |py, answer: tn_infer::Inference| object(py, (answer.log10_z, answer.marginals));
+        settings.perform(action, |options| self.0.marginals_job(&evidence, options), convert)
     }
 }

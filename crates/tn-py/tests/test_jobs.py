@@ -1,7 +1,9 @@
 """Circuits and graphical models, against closed forms."""
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ import tn
 CIRCUIT = 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[3];\nry(1) q[0];\ncx q[0], q[1];\n'
 # One table over a variable of 2 values and one of 3.
 MODEL = "MARKOV\n2\n2 3\n1\n2 0 1\n6\n1 2 0 3 4 0\n"
+SAMPLES = Path(__file__).parents[3] / "samples"
 
 
 def test_amplitudes_and_expectation_values(tmp_path: Path) -> None:
@@ -56,3 +59,56 @@ def test_circuits_and_models_pickle() -> None:
     model = pickle.loads(pickle.dumps(tn.Model("MARKOV 1 2 1 1 0 2 4 6")))
     assert circuit.amplitude("1") == 1
     assert model.log10_z() == pytest.approx(1)
+
+
+def test_strings_may_leave_different_qubits_open() -> None:
+    strings = ["110", "**0", "000", "1*0", "**1"]
+    circuit = tn.Circuit(CIRCUIT)
+    state = np.zeros((2, 2, 2))
+    state[0, 0, 0], state[1, 1, 0] = np.cos(0.5), np.sin(0.5)
+    for bits, found in zip(strings, circuit.amplitudes_of_each(strings), strict=True):
+        wanted = state[tuple(slice(None) if bit == "*" else int(bit) for bit in bits)]
+        assert np.shape(found) == wanted.shape
+        assert_allclose(found, wanted, atol=1e-15)
+
+
+def test_circuits_and_models_remember_their_plans() -> None:
+    circuit, model = tn.Circuit.read(SAMPLES / "grid.qsim"), tn.Model.read(SAMPLES / "ising.uai")
+    for bit in (0, 1, 0):
+        circuit.amplitude(str(bit) * 12, optimize={"samples": 1})
+        model.marginals({0: bit}, optimize={"samples": 1})
+        assert (circuit.plan_cache.num_plans, model.plan_cache.num_plans) == (1, 1)
+    cache = tn.PlanCache()
+    circuit.amplitude("0" * 11 + "*", optimize={"samples": 1, "cache": cache})
+    assert (circuit.plan_cache.num_plans, cache.num_plans) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **given: tn.Circuit.read(SAMPLES / "grid.qsim").amplitude_job(["0" * 12], **given),
+        lambda **given: tn.Circuit.read(SAMPLES / "grid.qsim").amplitude_job(["*" + "0" * 11] * 2, **given),
+        lambda **given: tn.Circuit.read(SAMPLES / "grid.qsim").expectation_job("Z" + "I" * 11, **given),
+        lambda **given: tn.Model.read(SAMPLES / "ising.uai").log10_z_job({3: 1}, **given),
+        lambda **given: tn.Model.read(SAMPLES / "ising.uai").marginals_job(**given),
+    ],
+)
+def test_every_job_gives_its_plan_and_its_profile(make: Callable[..., tn.Job[Any]], tmp_path: Path) -> None:
+    job = make(optimize={"method": "greedy", "slicing": {"min_slices": 2}})
+    info = job.plan()
+    assert info.num_slices >= 2
+    assert "<svg" in pickle.loads(pickle.dumps(info)).to_svg()
+    assert max(step.executions for step in job.profile()) == info.num_slices
+
+    info.save(tmp_path / "plan.json")
+    for ready in (info, tmp_path / "plan.json"):
+        again = make(optimize=ready)
+        assert (again.plan().path, again.plan().slices) == (info.path, info.slices)
+        np.testing.assert_equal(again.run(), job.run())
+
+
+def test_a_job_with_nothing_to_sum_has_a_plan_too() -> None:
+    for job in (tn.Model(MODEL).marginals_job({0: 0, 1: 0}), tn.Circuit("1\n0 x 0").expectation_job("I")):
+        assert job.plan().path == []
+        assert "<svg" in job.plan().to_svg()
+        assert all(step.executions == 1 for step in job.profile())

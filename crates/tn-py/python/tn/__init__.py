@@ -11,7 +11,7 @@ array([3, 7])
 from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, contract_decompose, decompose
 from ._einsum import einsum, einsum_path, stack, tensordot, transpose
 from ._info import OptimizerInfo
-from ._jobs import Circuit, Inference, Model
+from ._jobs import Circuit, Inference, Job, Model, StepReport
 from ._memory import BaseCUDAMemoryManager, MemoryPointer
 from ._network import Network, contract, contract_path, tensor_qualifiers_dtype
 from ._optimizer import Optimizer
@@ -39,6 +39,7 @@ __all__ = [
     "Device",
     "GraphAlgo",
     "Inference",
+    "Job",
     "MemoryModel",
     "MemoryPointer",
     "Model",
@@ -56,6 +57,7 @@ __all__ = [
     "SVDMethod",
     "SlicerOptions",
     "SmartOption",
+    "StepReport",
     "contract",
     "contract_decompose",
     "contract_path",
