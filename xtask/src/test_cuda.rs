@@ -12,6 +12,8 @@ use crate::shell::{cargo, root, run, target};
 /// The oldest NVRTC that tn supports is of CUDA 12, so that is what the kernels must suit.
 const NVRTC_PACKAGE: &str = "nvidia-cuda-nvrtc-cu12==12.9.86";
 const LIBRARIES: [&str; 4] = ["cuda", "nvrtc", "cublas", "cusolver"];
+/// The packages and features that `.ci/run` tests.
+const WORKSPACE: &[&str] = &["--workspace", "--exclude=tn-py", "--all-features"];
 
 /// Needs Python with pip, a C++ compiler and LAPACKE.
 #[derive(clap::Args)]
@@ -19,19 +21,28 @@ pub(crate) struct Args {
     /// Leave out the real NVRTC, which checks only the kernels' sources
     #[arg(long)]
     no_nvrtc: bool,
+    /// Reuse the build of the whole workspace with all features, as `.ci/run` makes it
+    #[arg(long)]
+    workspace: bool,
     /// Run only the tests whose names contain this
     filter: Option<String>,
 }
 
 pub(crate) fn main(args: &Args) -> Result<()> {
     let folder = target().join("cuda-tests");
-    let test = |libraries: PathBuf, targets: &[&str]| {
-        let mut command = cargo(["test", "--package", "tn-cuda"]);
-        command.args(targets).args(["--", "--include-ignored"]).args(&args.filter);
+    let packages = if args.workspace { WORKSPACE } else { &["--package=tn-cuda"] };
+    let test = |libraries: PathBuf, tests: &[&str]| {
+        let mut command = cargo(["test"]);
+        command.args(packages).args(tests).args(&args.filter);
         run(command.env("LD_LIBRARY_PATH", &libraries).env("STAND_INS", &libraries))
     };
-    test(build_stand_ins(&folder.join("stand-ins"))?, &["--test", "device", "--test", "stand_ins"])?;
-    if args.no_nvrtc { Ok(()) } else { test(install_nvrtc(&folder.join("nvrtc"))?, &["--lib"]) }
+    let stand_ins = build_stand_ins(&folder.join("stand-ins"))?;
+    test(stand_ins, &["--test=device", "--test=stand_ins", "--", "--include-ignored"])?;
+    if args.no_nvrtc {
+        return Ok(());
+    }
+    // The unit tests that need the real NVRTC are the ignored ones.
+    test(install_nvrtc(&folder.join("nvrtc"))?, &["--lib", "--", "--ignored"])
 }
 
 fn install_nvrtc(folder: &Path) -> Result<PathBuf> {
