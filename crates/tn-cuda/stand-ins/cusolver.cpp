@@ -79,7 +79,8 @@ ROUTINE(getrf, I64 m, I64 n, int type, void* a, I64 lda, I64* pivots) {
     std::vector<int> rows(std::min(m, n));
     return RUN(
         USE_WORKSPACES;
-        int status = LAPACK(getrf, getrf, m, n, Padded<T>(a, m, n, lda), lda, rows.data());
+        // OpenBLAS's own getrf, when threaded, overflows the stack of a test's thread.
+        int status = LAPACK(getrf2, getrf2, m, n, Padded<T>(a, m, n, lda), lda, rows.data());
         std::copy(rows.begin(), rows.end(), matrix<I64>(pivots, 1, rows.size(), 1));
         return status;
     );
