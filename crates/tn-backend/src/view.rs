@@ -151,6 +151,18 @@ impl<'a> View<'a> {
         Ok(self.derived(layout))
     }
 
+    /// A complex view's real and imaginary parts, along a new last axis. Any other view is returned as it is.
+    pub fn parts(&self) -> Result<View<'_>> {
+        if !self.dtype.is_complex() {
+            return Ok(self.reborrow());
+        }
+        let shape = [self.shape(), &[2]].concat();
+        let strides: Vec<isize> =
+            self.layout.strides().iter().map(|stride| stride.wrapping_mul(2)).chain([1]).collect();
+        let layout = Layout::strided(&shape, &strides, 2 * self.layout.offset())?;
+        Ok(View { location: self.location, dtype: self.dtype.real(), layout: Cow::Owned(layout) })
+    }
+
     /// Whether the elements are in host memory.
     pub fn is_host(&self) -> bool {
         matches!(self.location, Location::Host { .. })

@@ -9,8 +9,8 @@ use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
-use tn::backend::{Buffer, View, ViewMut, with_element};
-use tn::{DType, Tensor, TensorView, TensorViewMut};
+use tn::backend::{Buffer, OwnedView, View, ViewMut, with_element};
+use tn::{DType, Operand, Tensor, TensorView, TensorViewMut};
 
 use crate::error::Result;
 
@@ -64,20 +64,20 @@ fn unaddressable(array: &Array<'_>) -> PyErr {
     PyTypeError::new_err(format!("tn cannot address this array of type {}", array.dtype()))
 }
 
-/// Borrows an array for as long as the caller says.
-///
-/// # Safety
-/// The array must outlive the view. As in NumPy itself, a Python program that writes to an array while
-/// another of its threads computes on it gets unspecified values.
-pub(crate) unsafe fn view_unbound<'a>(array: &Array<'_>) -> Result<TensorView<'a>> {
+/// Borrows an array. As in NumPy itself, a Python program that writes to an array while another of its
+/// threads computes on it gets unspecified values.
+pub(crate) fn view<'a>(array: &'a Array<'_>) -> Result<TensorView<'a>> {
     let (dtype, strides) = addressing(array).ok_or_else(|| unaddressable(array))?;
-    // SAFETY: NumPy keeps every element of a live array within one initialised allocation.
+    // SAFETY: NumPy keeps every element of a live array within one initialised allocation, and the
+    // view borrows the reference that keeps the array alive.
     Ok(unsafe { View::from_raw_parts(data_and_flags(array).0, dtype, array.shape(), &strides) }?.into())
 }
 
-pub(crate) fn view<'a>(array: &'a Array<'_>) -> Result<TensorView<'a>> {
-    // SAFETY: the view borrows the reference that keeps the array alive.
-    unsafe { view_unbound(array) }
+/// An operand that reads an array in place, and holds a reference to it.
+pub(crate) fn operand(array: &Array<'_>) -> Result<Operand<'static>> {
+    // SAFETY: the reference keeps the elements allocated. They are viewed only during a call of tn,
+    // when the rule in the comment of `view` holds.
+    Ok(unsafe { OwnedView::new(view(array)?.raw(), array.clone().unbind()) }?.into())
 }
 
 /// Borrows an array for writing. `None` if that cannot be done in place, or if it may share memory with

@@ -12,9 +12,12 @@ use crate::error::Result;
 use crate::options;
 use crate::watch::Watch;
 
-/// A planned call within both bounds keeps the GIL: other threads' wait against the cost of a [`Watch`].
+/// A call that is planned to take less time than this, on operands with fewer elements than this, keeps
+/// the GIL. Higher bounds spare more calls the cost of a [`Watch`], but make other threads wait longer.
 const SHORT_SECONDS: f64 = 100e-6;
 const SHORT_ELEMENTS: usize = 1 << 17;
+/// The default search for up to this many small operands is exact and takes microseconds, so it keeps the GIL too.
+const QUICK_SEARCH_OPERANDS: usize = 7;
 
 /// The result for a string and arrays of one type that tn can borrow; `None` for any other arguments.
 #[pyfunction]
@@ -37,8 +40,20 @@ pub(crate) fn plain_einsum<'py>(arguments: &Bound<'py, PyTuple>) -> Result<Optio
             _ => return Ok(None),
         }
     }
-    let (py, mut call) = (arguments.py(), Einsum::new(text.to_str()?, &views)?);
+    let py = arguments.py();
+    let mut call = Einsum::new(text.to_str()?, &views)?;
+    if call.info().is_none()
+        && views.len() <= QUICK_SEARCH_OPERANDS
+        && are_small(&views)
+        && !Watch::logs_plans(py)?
+    {
+        call.plan()?;
+    }
     array::from_tensor(py, run(py, &mut call, &views, Einsum::contract)?).map(Some)
+}
+
+fn are_small(views: &[TensorView<'_>]) -> bool {
+    views.iter().all(|view| view.len() < SHORT_ELEMENTS)
 }
 
 /// The cache is entered with the GIL only, when `call` is made and dropped, so no `fork` finds it locked.
@@ -49,7 +64,7 @@ fn run<'a, T: Send>(
     work: impl Send + FnOnce(&mut Einsum<'a>) -> tn::Result<T>,
 ) -> Result<T> {
     let is_short = call.info().is_some_and(|info| info.estimated_seconds < SHORT_SECONDS);
-    if is_short && views.iter().all(|view| view.len() < SHORT_ELEMENTS) {
+    if is_short && are_small(views) {
         return Ok(work(call)?);
     }
     let watch = Watch::new(py, None, None)?;

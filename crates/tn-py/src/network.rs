@@ -1,8 +1,5 @@
 //! A network over borrowed NumPy arrays.
 
-use std::sync::{Mutex, PoisonError};
-
-use numpy::PyUntypedArray;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -21,17 +18,13 @@ type Marks = (bool, bool, bool);
 /// The engine of `tn.Network`, which lets one thread in at a time.
 #[pyclass(module = "tn._tn")]
 pub(crate) struct Network {
-    /// Invariant: its operands borrow `arrays`. The mutex only makes it `Sync`, and is never locked.
-    network: Mutex<tn::Network<'static>>,
-    arrays: Vec<Py<PyUntypedArray>>,
+    /// Its operands keep their arrays alive.
+    network: tn::Network<'static>,
     watch: Watch,
 }
 
-/// # Safety
-/// The arrays must outlive the operands.
-unsafe fn operands(arrays: &[Array<'_>]) -> Result<Vec<Operand<'static>>> {
-    // SAFETY: the caller's promise.
-    arrays.iter().map(|array| Ok(unsafe { array::view_unbound(array) }?.into())).collect()
+fn operands(arrays: &[Array<'_>]) -> Result<Vec<Operand<'static>>> {
+    arrays.iter().map(array::operand).collect()
 }
 
 fn marked<'a>((operand, (conjugated, constant, gradient)): (Operand<'a>, Marks)) -> Operand<'a> {
@@ -41,17 +34,12 @@ fn marked<'a>((operand, (conjugated, constant, gradient)): (Operand<'a>, Marks))
 }
 
 impl Network {
-    fn get(&mut self) -> &mut tn::Network<'static> {
-        self.network.get_mut().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn run<T: Send>(
         &mut self,
         py: Python<'_>,
         work: impl Send + FnOnce(&mut tn::Network<'static>) -> tn::Result<T>,
     ) -> Result<T> {
-        let (watch, network) = (self.watch.clone(), self.get());
-        watch.run(py, || work(network))
+        self.watch.run(py, || work(&mut self.network))
     }
 }
 
@@ -67,28 +55,20 @@ impl Network {
         let shapes: Vec<_> = arrays.iter().map(|array| array.shape()).collect();
         let structure = options::expression(expression)?.bind(&shapes)?;
         let (options, watch) = options::network(options)?;
-        // SAFETY: the arrays are stored beside the network.
-        let operands = unsafe { operands(&arrays) }?.into_iter().zip(marks).map(marked);
-        let network = Mutex::new(tn::Network::from_structure(structure, operands, options)?);
-        Ok(Self { network, arrays: arrays.into_iter().map(Bound::unbind).collect(), watch })
+        let operands = operands(&arrays)?.into_iter().zip(marks).map(marked);
+        Ok(Self { network: tn::Network::from_structure(structure, operands, options)?, watch })
     }
 
     fn reset_operands(&mut self, arrays: Vec<Array<'_>>) -> Result<()> {
-        // SAFETY: the network takes all the operands or none, and if it does, the arrays are stored beside it.
-        self.get().reset_operands(unsafe { operands(&arrays) }?)?;
-        self.arrays = arrays.into_iter().map(Bound::unbind).collect();
-        Ok(())
+        Ok(self.network.reset_operands(operands(&arrays)?)?)
     }
 
     fn reset_operand(&mut self, index: usize, array: Array<'_>) -> Result<()> {
-        // SAFETY: if the network takes the operand, the array is stored beside it.
-        self.get().reset_operand(index, unsafe { array::view_unbound(&array) }?)?;
-        self.arrays[index] = array.unbind();
-        Ok(())
+        Ok(self.network.reset_operand(index, array::operand(&array)?)?)
     }
 
-    fn dtype(&mut self) -> &'static str {
-        self.get().dtype().name()
+    fn dtype(&self) -> &'static str {
+        self.network.dtype().name()
     }
 
     fn contract_path(&mut self, optimizer: &Bound<'_, PyDict>) -> Result<Info> {
@@ -113,6 +93,10 @@ impl Network {
         Ok((array::from_tensor(py, scaled.mantissa)?, scaled.exponent))
     }
 
+    fn contract_modulo<'py>(&mut self, py: Python<'py>, modulus: u64) -> Result<Array<'py>> {
+        array::from_tensor(py, self.run(py, |network| network.contract_modulo(modulus))?)
+    }
+
     fn gradients<'py>(&mut self, cotangent: &Array<'py>) -> Result<Vec<Option<Array<'py>>>> {
         let (py, cotangent) = (cotangent.py(), array::view(cotangent)?);
         let gradients = self.run(py, |network| network.gradients(cotangent))?.into_iter();
@@ -120,10 +104,10 @@ impl Network {
     }
 
     fn run_request<'py>(&mut self, request: Request<'py>) -> Result<Outputs<'py>> {
-        request.run(&self.watch.clone(), self.get())
+        request.run(&self.watch, &mut self.network)
     }
 
     fn release_workspace(&mut self) {
-        self.get().release_workspace();
+        self.network.release_workspace();
     }
 }

@@ -32,17 +32,28 @@ struct Shared {
     batches_done: Mutex<Option<f64>>,
 }
 
+/// The logger named `tn`.
+fn default_logger(py: Python<'_>) -> PyResult<&Py<PyAny>> {
+    static DEFAULT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    DEFAULT.get_or_try_init(py, || Ok(py.import("logging")?.call_method1("getLogger", ("tn",))?.unbind()))
+}
+
 impl Watch {
+    /// Whether the default logger takes the events of a search, which are at the level `INFO`.
+    pub(crate) fn logs_plans(py: Python<'_>) -> PyResult<bool> {
+        default_logger(py)?
+            .call_method1(py, intern!(py, "isEnabledFor"), (python_level(Level::INFO),))?
+            .extract(py)
+    }
+
     pub(crate) fn new(
         py: Python<'_>,
         logger: Option<Py<PyAny>>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
-        static DEFAULT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let default = || PyResult::Ok(py.import("logging")?.call_method1("getLogger", ("tn",))?.unbind());
         let logger = match logger {
             Some(logger) => logger,
-            None => DEFAULT.get_or_try_init(py, default)?.clone_ref(py),
+            None => default_logger(py)?.clone_ref(py),
         };
         let (level, cancel, raised, batches_done) = Default::default();
         Ok(Self(Arc::new(Shared { logger, level, progress, cancel, raised, batches_done })))
@@ -142,8 +153,8 @@ impl Allocator for PythonAllocator {
 }
 
 /// The level in `logging`, which has no name below `DEBUG`.
-fn python_level(metadata: &Metadata<'_>) -> i32 {
-    match *metadata.level() {
+fn python_level(level: Level) -> i32 {
+    match level {
         Level::ERROR => 40,
         Level::WARN => 30,
         Level::INFO => 20,
@@ -158,7 +169,7 @@ impl Subscriber for Watch {
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && python_level(metadata) >= self.0.level.load(Relaxed)
+        metadata.is_event() && python_level(*metadata.level()) >= self.0.level.load(Relaxed)
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -170,7 +181,7 @@ impl Subscriber for Watch {
             };
             written.expect("writing to a string cannot fail");
         });
-        let level = python_level(event.metadata());
+        let level = python_level(*event.metadata().level());
         self.call(|py| self.0.logger.call_method1(py, "log", (level, text)).map(drop));
     }
 

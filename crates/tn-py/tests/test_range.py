@@ -44,3 +44,13 @@ def test_no_overflow_is_no_warning() -> None:
         assert network.contract()[0] == 1e308
         network.reset_operand(1, np.full(10_000, np.inf))
         assert network.contract()[0] == np.inf
+
+
+def test_a_modulus_counts_past_every_integer_type():
+    matrix = np.array([[2**40, -3], [5, 2**41]])
+    network = tn.Network("ab,bc,cd,da->", *[matrix] * 4)
+    exact = np.trace(np.linalg.matrix_power(matrix.astype(object), 4))
+    assert network.contract_modulo(2**61 - 1) == exact % (2**61 - 1)
+    for modulus in (0, -1, 2**64):
+        with pytest.raises(ValueError, match="modulus"):
+            network.contract_modulo(modulus)

@@ -1,6 +1,7 @@
 //! Tensor-network contraction, and the strided tensors under it.
 //!
-//! [`einsum`] contracts tensors in one call, and a [`Network`] is planned once and run often.
+//! [`einsum`] contracts tensors in one call, and a [`Network`] is planned once and run often. Both stand
+//! on an [`Executable`], which any number of threads can run at once, each in its own [`Workspace`].
 //!
 //! ```
 //! let a = tn::Tensor::from_vec(vec![1.0, 2.0, 3.0, 4.0], &[2, 2])?;
@@ -18,10 +19,10 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod batches;
 mod decompose;
 mod device;
 mod error;
+mod exec;
 mod job;
 pub mod linalg;
 mod network;
@@ -35,11 +36,13 @@ pub use decompose::{
 };
 pub use device::Device;
 pub use error::{Error, Result};
+pub use exec::{
+    Blocking, ComputeType, DeviceId, Executable, NetworkOptions, Operand, Progress, RunProgress, Scaled,
+    SliceSet, StepReport, Task, Workspace,
+};
 pub use job::{Job, JobOptions};
 pub use network::{
-    Accumulator, Blocking, ComputeType, DeviceId, Einsum, Network, NetworkOptions, Operand, PartialSum,
-    Progress, RunProgress, Scaled, SliceSet, StepReport, Task, clear_einsum_cache, contract_path, einsum,
-    einsum_into,
+    Accumulator, Einsum, Network, PartialSum, clear_einsum_cache, contract_path, einsum, einsum_into,
 };
 pub use shuffle::ShuffleCost;
 pub use tensor::{Tensor, TensorView, TensorViewMut, Term};
@@ -55,9 +58,9 @@ pub mod backend {
     pub use tn_backend::conformance;
     pub use tn_backend::{
         Allocator, Backend, Buffer, Complex, Complex32, Complex64, DType, Distribution, Download, Element,
-        Error, Event, Gather, Gemm, Info, Kind, Layout, Map, Memory, Naive, Op, Operand, Random, Rates,
-        Reduce, Reduction, Result, Scalar, Scatter, Selection, Upload, View, ViewMut, contraction, linalg,
-        with_element,
+        Error, Event, Gather, Gemm, Info, Kind, Layout, Map, Memory, Naive, Op, Operand, OwnedView, Random,
+        Rates, Reduce, Reduction, Result, Scalar, Scatter, Selection, Upload, View, ViewMut, contraction,
+        linalg, with_element,
     };
 }
 

@@ -1,69 +1,17 @@
 //! A run in instalments: what checkpoints and clusters are built on.
 
 use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tn_backend::{DType, Layout};
+use tn_backend::DType;
 
-use super::contraction::{Contraction, Layouts};
-use super::engine::Call;
-use super::share::elements;
-use super::slices::checked_range;
-use super::{Operand, Scaled, SliceSet};
-use crate::{Error, Result};
+use super::{State, devices};
+use crate::exec::checked_range;
+use crate::{Error, Executable, Operand, Result, Scaled, SliceSet, Task, Workspace};
 
 /// A batch has at most this many times the slices of the one before, whose time may be mostly noise.
 const BATCH_GROWTH: u64 = 8;
-
-/// What a run computes: the result, the gradients of the marked operands, or both.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Task<'a> {
-    value: bool,
-    cotangent: Option<Operand<'a>>,
-    scaled: bool,
-}
-
-impl<'a> Task<'a> {
-    /// The result.
-    pub fn value() -> Self {
-        Self { value: true, cotangent: None, scaled: false }
-    }
-
-    /// The gradient of each marked operand, in order. See [`Network::gradients`](crate::Network::gradients).
-    pub fn gradients(cotangent: impl Into<Operand<'a>>) -> Self {
-        Self { value: false, cotangent: Some(cotangent.into()), scaled: false }
-    }
-
-    /// The result, and after it the gradients, from one pass.
-    pub fn value_and_gradients(cotangent: impl Into<Operand<'a>>) -> Self {
-        Self { value: true, ..Self::gradients(cotangent) }
-    }
-
-    /// Keeps every tensor within the floating range by giving it an exponent. Without this, all exponents are 0.
-    pub fn scaled(self) -> Self {
-        Self { scaled: true, ..self }
-    }
-
-    /// Whether it computes the result.
-    pub fn has_value(&self) -> bool {
-        self.value
-    }
-
-    /// The cotangent, if it computes gradients.
-    pub fn cotangent(&self) -> Option<&Operand<'a>> {
-        self.cotangent.as_ref()
-    }
-
-    /// Whether it is scaled.
-    pub fn is_scaled(&self) -> bool {
-        self.scaled
-    }
-
-    pub(super) fn call<'c>(&'c self, operands: &'c [Operand<'c>]) -> Call<'c> {
-        Call { operands, cotangent: self.cotangent.as_ref(), value: self.value, scaled: self.scaled }
-    }
-}
 
 /// The sum over some of a task's slices. The default is that over none.
 #[derive(Clone, Debug, Default)]
@@ -132,61 +80,70 @@ impl PartialSum {
 /// # Ok::<(), tn::Error>(())
 /// ```
 pub struct Accumulator<'n> {
-    contraction: &'n mut Contraction,
+    /// One of each for every device.
+    executables: Vec<Arc<Executable>>,
+    workspaces: &'n mut [Workspace],
     operands: &'n [Operand<'n>],
     task: Task<'n>,
-    layouts: Layouts,
-    dtype: DType,
     /// The slices and the time of the last batch.
     pace: Option<(u64, Duration)>,
 }
 
 impl<'n> Accumulator<'n> {
-    pub(super) fn new(
-        contraction: &'n mut Contraction,
-        operands: &'n [Operand<'n>],
-        task: Task<'n>,
-    ) -> Result<Self> {
-        contraction.begin(&task.call(operands))?;
-        let layouts = contraction.layouts(&task.call(operands))?;
-        let dtype = contraction.problem()?.sum_dtype(elements(&layouts));
-        Ok(Self { contraction, operands, task, layouts, dtype, pace: None })
+    pub(super) fn new(state: &'n mut State, operands: &'n [Operand<'n>], task: Task<'n>) -> Result<Self> {
+        let call = task.call(operands);
+        let mut executables = Vec::new();
+        for device in 0..state.settings.len() {
+            executables.push(state.executable(&call, device)?);
+            executables[device].begin(&call, &mut state.workspaces[device])?;
+        }
+        Ok(Self { executables, workspaces: &mut state.workspaces, operands, task, pace: None })
     }
 
     /// The type of the tensors in a partial sum.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.executables[0].sum_dtype()
     }
 
     /// The shape of each tensor in a partial sum.
     pub fn shapes(&self) -> impl Iterator<Item = &[usize]> {
-        self.layouts.iter().map(Layout::shape)
+        self.executables[0].output_shapes()
     }
 
-    /// About how many slices take this long, judged by the last [`add`](Self::add); at least one for each device.
+    /// About how many slices take this long, judged by the last [`add`](Self::add); at least as many as
+    /// run at once.
     pub fn slices_in(&self, time: Duration) -> u64 {
         let fitting = |(slices, took): (u64, Duration)| {
             ((slices as f64 * time.div_duration_f64(took)) as u64).min(slices.saturating_mul(BATCH_GROWTH))
         };
-        self.pace.map_or(0, fitting).max(self.contraction.engines.len() as u64)
+        let at_once: u64 = self.executables.iter().map(|executable| executable.workers() as u64).sum();
+        // With a multiple of that, no thread is idle while the others run their last slice.
+        (self.pace.map_or(0, fitting) / at_once).max(1) * at_once
     }
 
     /// Adds those of `slices` that `sum` lacks. If the run fails or is cancelled, `sum` is left empty.
     pub fn add(&mut self, slices: impl RangeBounds<u64>, sum: &mut PartialSum) -> Result<()> {
-        let slices = checked_range(slices, self.contraction.problem()?.grid.count())?;
+        let start = Instant::now();
+        let before = sum.slices.len();
+        self.add_without_waiting(slices, sum)?;
+        self.executables[0].setting().wait().inspect_err(|_| *sum = PartialSum::default())?;
+        self.pace = Some((sum.slices.len() - before, start.elapsed()));
+        Ok(())
+    }
+
+    pub(super) fn add_without_waiting(
+        &mut self,
+        slices: impl RangeBounds<u64>,
+        sum: &mut PartialSum,
+    ) -> Result<()> {
+        let slices = checked_range(slices, self.executables[0].num_slices())?;
         sum.check(self.shapes().map(|shape| (self.dtype(), shape)))?;
-        let (start, before, mut growing) = (Instant::now(), sum.slices.len(), std::mem::take(sum));
+        let call = self.task.call(self.operands);
+        let mut growing = std::mem::take(sum);
         while let Some(gap) = growing.slices.first_gap(slices.clone()) {
-            self.contraction.add(
-                &self.task.call(self.operands),
-                &self.layouts,
-                gap.clone(),
-                &mut growing.sums,
-            )?;
+            devices::add(&self.executables, self.workspaces, &call, gap.clone(), &mut growing.sums)?;
             growing.slices.insert(gap);
         }
-        self.contraction.wait()?;
-        self.pace = Some((growing.slices.len() - before, start.elapsed()));
         *sum = growing;
         Ok(())
     }
@@ -194,11 +151,12 @@ impl<'n> Accumulator<'n> {
     /// The task's outputs over the slices of `sum`, in the operands' type and on their device.
     pub fn finish(self, sum: PartialSum) -> Result<Vec<Scaled>> {
         sum.check(self.shapes().map(|shape| (self.dtype(), shape)))?;
-        let (call, mut sums) = (self.task.call(self.operands), sum.sums);
+        let call = self.task.call(self.operands);
+        let mut sums = sum.sums;
         if sums.is_empty() {
-            self.contraction.add(&call, &self.layouts, 0..0, &mut sums)?;
+            devices::add(&self.executables, self.workspaces, &call, 0..0, &mut sums)?;
         }
-        self.contraction.finish(&call, &mut sums)?;
+        self.executables[0].finish(&call, &mut sums)?;
         Ok(sums)
     }
 }

@@ -1,26 +1,17 @@
-//! One-shot contractions, with a bounded cache of their plans.
+//! One-shot contractions, along plans that are cached.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use tn_backend::{DType, Scalar};
-use tn_plan::{Expression, OptimizerInfo, OptimizerOptions, Path};
+use tn_backend::Scalar;
+use tn_plan::{Expression, OptimizerInfo, OptimizerOptions};
 
-use super::contraction::Contraction;
-use super::engine::Call;
-use super::{NetworkOptions, Operand};
-use crate::{Device, Error, Result, Tensor, TensorView, TensorViewMut};
-
-/// The most plans that are kept.
-const MAX_PLANS: usize = 512;
-/// The most operands in all kept plans, since a plan's size grows with its operands.
-const MAX_OPERANDS: usize = 1 << 15;
-/// The most workspace that kept plans hold on to: idle memory against touching fresh pages in each call.
-const MAX_WORKSPACE_BYTES: u64 = 64 << 20;
-
-static CACHE: Mutex<Cache> = Mutex::new(Cache::EMPTY);
+use super::einsum_cache::{self, Entry, Request};
+use super::planning::Search;
+use crate::exec::Call;
+use crate::{
+    Error, Executable, NetworkOptions, Operand, Result, Tensor, TensorView, TensorViewMut, Workspace,
+};
 
 /// Contracts operands as an einsum expression says, along a cheap path, into a new packed tensor.
 ///
@@ -51,14 +42,9 @@ pub fn einsum_into<'a>(
     Einsum::new(expression, operands)?.contract_into(out, alpha, beta)
 }
 
-/// Drops the plans that [`einsum`] has cached, with their workspace and their hold on devices.
-pub fn clear_einsum_cache() {
-    *cache() = Cache::EMPTY;
-}
-
 /// One call of [`einsum`] taken apart, for a caller who chooses the search, or watches a long call.
 ///
-/// Its plan leaves the cache until it is dropped, so that threads never wait for each other's work.
+/// It shares its plan with the cache, so any number of threads can run the same einsum at once.
 ///
 /// ```
 /// let a = tn::Tensor::from_vec(vec![1.0, 2.0, 3.0], &[3])?;
@@ -68,9 +54,13 @@ pub fn clear_einsum_cache() {
 /// ```
 pub struct Einsum<'a> {
     key: u64,
-    /// `None` once a call has failed: its search may have been cut short.
-    entry: Option<Box<Entry>>,
-    operands: SmallVec<[Operand<'a>; 3]>,
+    entry: Arc<Entry>,
+    /// Whether the entry holds more than the cache has of it.
+    has_news: bool,
+    /// Once a call has failed, nothing goes back to the cache: its search may have been cut short.
+    has_failed: bool,
+    workspace: Workspace,
+    operands: SmallVec<[Operand<'a>; 4]>,
 }
 
 impl<'a> Einsum<'a> {
@@ -91,30 +81,39 @@ impl<'a> Einsum<'a> {
     fn of(request: Request<'_>, operands: impl IntoIterator<Item: Into<TensorView<'a>>>) -> Result<Self> {
         let operands: SmallVec<_> =
             operands.into_iter().map(|operand| Operand::from(operand.into())).collect();
-        let key = key(request, &operands);
-        let found = cache().take(key);
+        let key = request.key(&operands);
+        let (found, workspace) = einsum_cache::look_up(key, operands.first().map(Operand::device));
         let entry = match found.filter(|entry| entry.serves(request, &operands)) {
             Some(entry) => entry,
-            None => Entry::new(request, &operands)?,
+            None => Arc::new(Entry::new(request, &operands)?),
         };
-        Ok(Self { key, entry: Some(entry), operands })
+        Ok(Self { key, entry, has_news: false, has_failed: false, workspace, operands })
     }
 
     /// The plan and its figures, if it was cached or has been run.
     pub fn info(&self) -> Option<&OptimizerInfo> {
-        self.entry.as_ref()?.contraction.info.as_ref()
+        self.entry.planned.as_ref().map(|planned| &planned.info)
+    }
+
+    /// Finds the plan now, unless it was cached.
+    pub fn plan(&mut self) -> Result<&OptimizerInfo> {
+        if self.entry.planned.is_none() {
+            self.guarded(Self::make_planned)?;
+        }
+        Ok(self.info().expect("it was just planned"))
     }
 
     /// Takes the logger, the progress callback and the cancel flag of these options, and nothing else.
     pub fn watch(&mut self, options: &NetworkOptions) {
-        if let Some(entry) = &mut self.entry {
-            entry.contraction.options.watch_as(options);
-        }
+        self.workspace.options.watch_as(options);
     }
 
     /// The result, as a new packed tensor.
     pub fn contract(&mut self) -> Result<Tensor> {
-        self.run(|contraction, operands| contraction.contract(operands, ..))
+        self.guarded(|einsum| {
+            let executable = einsum.executable(None)?;
+            executable.value(&Call::value(&einsum.operands), .., &mut einsum.workspace)
+        })
     }
 
     /// `out = alpha * result + beta * out`. With a `beta` of 0, `out` is not read.
@@ -125,154 +124,55 @@ impl<'a> Einsum<'a> {
         beta: impl Into<Scalar>,
     ) -> Result<()> {
         let factors = [alpha.into(), beta.into()];
-        self.run(|contraction, operands| contraction.contract_into(operands, .., out, factors))
+        let setting = self.entry.setting.clone();
+        setting.check_destination(&self.entry.structure, &out, factors)?;
+        if !setting.writes_directly(&self.plan()?.plan, &out)? {
+            return setting.copy_into(|| self.contract(), out, factors);
+        }
+        self.guarded(|einsum| {
+            let executable = einsum.executable(Some(&out))?;
+            executable.value_into(&Call::value(&einsum.operands), .., out, factors, &mut einsum.workspace)
+        })
     }
 
-    fn run<T>(&mut self, run: impl FnOnce(&mut Contraction, &[Operand<'_>]) -> Result<T>) -> Result<T> {
-        let spent = || Error::Network("an earlier call of this einsum failed: make a new one".into());
-        let mut entry = self.entry.take().ok_or_else(spent)?;
-        if let (Origin::Search(_, options), None) = (&entry.origin, &entry.contraction.info) {
-            entry.contraction.plan_for(&Call::value(&self.operands), false, options)?;
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.has_failed {
+            return Err(Error::Network("an earlier call of this einsum failed: make a new one".into()));
         }
-        let outcome = run(&mut entry.contraction, &self.operands)?;
-        self.entry = Some(entry);
-        Ok(outcome)
+        work(self).inspect_err(|_| self.has_failed = true)
+    }
+
+    /// The executable for the operands' strides, and for those of `out`.
+    fn executable(&mut self, out: Option<&TensorViewMut<'_>>) -> Result<Arc<Executable>> {
+        let destination = out.map(TensorViewMut::layout);
+        let Entry { planned, setting, .. } = &*self.entry;
+        let call = Call::value(&self.operands);
+        if let Some(known) = planned.as_ref().and_then(|planned| planned.find(setting, &call, destination)) {
+            return Ok(Arc::clone(known));
+        }
+        self.make_planned()?;
+        let Entry { planned, setting, .. } = Arc::make_mut(&mut self.entry);
+        let planned = planned.as_mut().expect("it was just planned");
+        planned.executable(setting, &Call::value(&self.operands), destination)
+    }
+
+    /// Sees that the entry has a plan, and is this call's own copy, which will take its place in the cache.
+    fn make_planned(&mut self) -> Result<()> {
+        self.has_news = true;
+        let entry = Arc::make_mut(&mut self.entry);
+        if entry.planned.is_none() {
+            let settings = std::slice::from_ref(&entry.setting);
+            let search = Search { structure: &entry.structure, settings, watch: &self.workspace.options };
+            entry.planned = Some(search.for_call(&Call::value(&self.operands), false, &entry.optimizer())?);
+        }
+        Ok(())
     }
 }
 
 impl Drop for Einsum<'_> {
     fn drop(&mut self) {
         self.watch(&NetworkOptions::new());
-        if let Some(entry) = self.entry.take() {
-            cache().put(self.key, entry);
-        }
-    }
-}
-
-/// What a plan is cached by, beside the operands.
-#[derive(Clone, Copy, PartialEq)]
-enum Request<'r> {
-    Text(&'r str),
-    Search(&'r Expression, &'r OptimizerOptions),
-}
-
-/// The request that made an entry.
-enum Origin {
-    Text(String),
-    Search(Expression, Box<OptimizerOptions>),
-}
-
-fn key(request: Request<'_>, operands: &[Operand<'_>]) -> u64 {
-    let mut hasher = FxBuildHasher.build_hasher();
-    match request {
-        Request::Text(text) => text.hash(&mut hasher),
-        // Requests that differ in rarer options share a key, and take each other's place.
-        Request::Search(expression, options) => {
-            let path = if let Path::Ready(path) = &options.path { Some(path) } else { None };
-            (expression, options.method, path).hash(&mut hasher);
-        }
-    }
-    operands.iter().for_each(|operand| (operand.shape(), operand.dtype()).hash(&mut hasher));
-    operands.first().map(|operand| std::ptr::from_ref(operand.device().info())).hash(&mut hasher);
-    hasher.finish()
-}
-
-fn cache() -> MutexGuard<'static, Cache> {
-    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-struct Entry {
-    origin: Origin,
-    dtypes: Vec<DType>,
-    device: Device,
-    contraction: Contraction,
-    used: u64,
-}
-
-impl Entry {
-    fn new(request: Request<'_>, operands: &[Operand<'_>]) -> Result<Box<Self>> {
-        let shapes: Vec<&[usize]> = operands.iter().map(Operand::shape).collect();
-        let (structure, origin) = match request {
-            Request::Text(text) => (Expression::parse(text)?.bind(&shapes)?, Origin::Text(text.into())),
-            Request::Search(expression, options) => {
-                (expression.bind(&shapes)?, Origin::Search(expression.clone(), Box::new(options.clone())))
-            }
-        };
-        let contraction = Contraction::of(structure, operands, NetworkOptions::new())?;
-        let (dtypes, device) = (operands.iter().map(Operand::dtype).collect(), operands[0].device().clone());
-        Ok(Box::new(Self { origin, dtypes, device, contraction, used: 0 }))
-    }
-
-    fn serves(&self, request: Request<'_>, operands: &[Operand<'_>]) -> bool {
-        let own = match &self.origin {
-            Origin::Text(text) => Request::Text(text),
-            Origin::Search(expression, options) => Request::Search(expression, options),
-        };
-        own == request
-            && operands.iter().map(Operand::dtype).eq(self.dtypes.iter().copied())
-            && *operands[0].device() == self.device
-            && operands
-                .iter()
-                .enumerate()
-                .all(|(index, operand)| self.contraction.check_operand(index, operand).is_ok())
-    }
-}
-
-struct Cache {
-    entries: FxHashMap<u64, Box<Entry>>,
-    clock: u64,
-    operands: usize,
-    workspace_bytes: u64,
-}
-
-impl Cache {
-    const EMPTY: Self =
-        Self { entries: FxHashMap::with_hasher(FxBuildHasher), clock: 0, operands: 0, workspace_bytes: 0 };
-
-    fn take(&mut self, key: u64) -> Option<Box<Entry>> {
-        let entry = self.entries.remove(&key)?;
-        self.operands -= entry.dtypes.len();
-        self.workspace_bytes -= entry.contraction.workspace_bytes();
-        Some(entry)
-    }
-
-    /// Makes room at the expense of the entries that have been idle longest.
-    fn put(&mut self, key: u64, mut entry: Box<Entry>) {
-        self.take(key);
-        if entry.contraction.workspace_bytes() > MAX_WORKSPACE_BYTES {
-            entry.contraction.release();
-        }
-        self.clock += 1;
-        entry.used = self.clock;
-        self.operands += entry.dtypes.len();
-        self.workspace_bytes += entry.contraction.workspace_bytes();
-        self.entries.insert(key, entry);
-
-        while self.entries.len() > MAX_PLANS || self.operands > MAX_OPERANDS {
-            let oldest = self.entries.iter().min_by_key(|(_, entry)| entry.used).map(|(&key, _)| key);
-            self.take(oldest.expect("a cache past its bounds has entries"));
-        }
-        while self.workspace_bytes > MAX_WORKSPACE_BYTES {
-            let holders = self.entries.values_mut().filter(|entry| entry.contraction.workspace_bytes() > 0);
-            let oldest = holders.min_by_key(|entry| entry.used).expect("the bytes are some entry's");
-            self.workspace_bytes -= oldest.contraction.workspace_bytes();
-            oldest.contraction.release();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_cache_keeps_its_bound_and_drops_the_idlest() {
-        let mut cache = Cache::EMPTY;
-        let operands = [Operand::from(Tensor::from_vec(vec![1.0], &[1]).unwrap())];
-        for key in 0..MAX_PLANS as u64 + 3 {
-            cache.put(key, Entry::new(Request::Text("i->"), &operands).unwrap());
-        }
-        assert_eq!((cache.entries.len(), cache.operands), (MAX_PLANS, MAX_PLANS));
-        assert!(cache.take(2).is_none() && cache.take(3).is_some());
+        let news = (self.has_news && !self.has_failed).then_some((self.key, &self.entry));
+        einsum_cache::hand_back(news, std::mem::take(&mut self.workspace));
     }
 }

@@ -1,37 +1,32 @@
 //! Networks: planned once, run often.
 
 mod accumulator;
-mod checks;
-mod contraction;
+mod batches;
+mod devices;
 mod einsum;
-mod engine;
-mod monitor;
-mod operand;
-mod options;
+mod einsum_cache;
+mod planned;
 mod planning;
-mod scaled;
-mod share;
-mod slices;
 
 use std::fmt;
 use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
 
 use tn_backend::{DType, Scalar};
 use tn_plan::schedule::Phase;
 use tn_plan::{Expression, OptimizerInfo, OptimizerOptions, Structure};
 
-pub use self::accumulator::{Accumulator, PartialSum, Task};
-use self::contraction::Contraction;
-pub use self::einsum::{Einsum, clear_einsum_cache, einsum, einsum_into};
-use self::engine::Call;
-pub use self::engine::StepReport;
-pub use self::monitor::{Progress, RunProgress};
-pub use self::operand::Operand;
-pub use self::options::{Blocking, ComputeType, DeviceId, NetworkOptions};
+pub use self::accumulator::{Accumulator, PartialSum};
+pub use self::einsum::{Einsum, einsum, einsum_into};
+pub use self::einsum_cache::clear_einsum_cache;
+use self::planned::Planned;
+use self::planning::Search;
 pub use self::planning::contract_path;
-pub use self::scaled::Scaled;
-pub use self::slices::SliceSet;
-use crate::{Device, Error, Result, Tensor, TensorViewMut};
+use crate::exec::{Call, Setting, Settings, check_count, checked_range, slice_count, value_modulo};
+use crate::{
+    Device, Error, Executable, NetworkOptions, Operand, Result, Scaled, StepReport, Task, Tensor,
+    TensorViewMut, Workspace,
+};
 
 /// Operands and the expression that contracts them, with a plan and its memory.
 ///
@@ -52,8 +47,48 @@ use crate::{Device, Error, Result, Tensor, TensorViewMut};
 /// # Ok::<(), tn::Error>(())
 /// ```
 pub struct Network<'a> {
-    contraction: Contraction,
     operands: Vec<Operand<'a>>,
+    state: State,
+}
+
+/// A network without its operands.
+struct State {
+    structure: Structure,
+    options: NetworkOptions,
+    /// The setting and the workspace of each device.
+    settings: Settings,
+    workspaces: Vec<Workspace>,
+    planned: Option<Planned>,
+}
+
+impl State {
+    /// Finds a plan for a call, and follows it from now on. If the search fails, the old plan stays.
+    fn plan(
+        &mut self,
+        call: &Call<'_>,
+        and_gradients: bool,
+        options: &OptimizerOptions,
+    ) -> Result<OptimizerInfo> {
+        let search = Search { structure: &self.structure, settings: &self.settings, watch: &self.options };
+        let planned = search.for_call(call, and_gradients, options)?;
+        Ok(self.planned.insert(planned).info.clone())
+    }
+
+    /// Checks a call, and plans for it if there is no plan yet.
+    fn planned_for(&mut self, call: &Call<'_>) -> Result<(&mut Planned, &Settings)> {
+        self.settings[0].check_call(&self.structure, call)?;
+        if self.planned.is_none() {
+            self.plan(call, true, &OptimizerOptions::new())?;
+        }
+        Ok((self.planned.as_mut().expect("it was just made"), &self.settings))
+    }
+
+    /// The executable for a call on the device of this number.
+    fn executable(&mut self, call: &Call<'_>, device: usize) -> Result<Arc<Executable>> {
+        let _logging = self.options.logging();
+        let (planned, settings) = self.planned_for(call)?;
+        planned.executable(&settings[device], call, None)
+    }
 }
 
 impl<'a> Network<'a> {
@@ -80,12 +115,14 @@ impl<'a> Network<'a> {
         options: NetworkOptions,
     ) -> Result<Self> {
         let operands: Vec<Operand<'a>> = operands.into_iter().map(Into::into).collect();
-        Ok(Self { contraction: Contraction::of(structure, &operands, options)?, operands })
+        let settings = Setting::of(&structure, &operands, &options)?;
+        let workspaces = settings.iter().map(|_| Workspace::with_options(&options)).collect();
+        Ok(Self { operands, state: State { structure, options, settings, workspaces, planned: None } })
     }
 
     /// The modes and extents.
     pub fn structure(&self) -> &Structure {
-        &self.contraction.structure
+        &self.state.structure
     }
 
     /// The operands, with their marks.
@@ -95,23 +132,23 @@ impl<'a> Network<'a> {
 
     /// The type of the result and of the gradients.
     pub fn dtype(&self) -> DType {
-        self.contraction.dtype
+        self.state.settings[0].dtype
     }
 
     /// The device that computes, or the first of several.
     pub fn device(&self) -> &Device {
-        &self.contraction.engines[0].device
+        &self.state.settings[0].device
     }
 
     /// The plan and its figures, once there is one.
     pub fn info(&self) -> Option<&OptimizerInfo> {
-        self.contraction.info.as_ref()
+        self.state.planned.as_ref().map(|planned| &planned.info)
     }
 
     /// Finds the plan that later runs follow, or checks a ready one. It leaves room in the memory limit
     /// for the result, and for the gradients if any operand requires one.
     pub fn contract_path(&mut self, options: &OptimizerOptions) -> Result<OptimizerInfo> {
-        self.contraction.plan_for(&Call::value(&self.operands), true, options)
+        self.state.plan(&Call::value(&self.operands), true, options)
     }
 
     /// [`contract_path`](Self::contract_path), leaving room for just this task. A scaled one needs
@@ -121,12 +158,19 @@ impl<'a> Network<'a> {
         task: &Task<'_>,
         options: &OptimizerOptions,
     ) -> Result<OptimizerInfo> {
-        self.contraction.plan_for(&task.call(&self.operands), false, options)
+        self.state.plan(&task.call(&self.operands), false, options)
     }
 
     /// The numbers of the slices within `bounds`, which must not pass the plan's last; `..` gives all.
     pub fn slice_range(&mut self, bounds: impl RangeBounds<u64>) -> Result<Range<u64>> {
-        self.contraction.slice_range(&Call::value(&self.operands), bounds)
+        let (planned, _) = self.state.planned_for(&Call::value(&self.operands))?;
+        checked_range(bounds, slice_count(&planned.info.plan)?)
+    }
+
+    /// What the network runs for this task on its first device. Other threads can run it too, on
+    /// operands like the network's.
+    pub fn executable(&mut self, task: &Task<'_>) -> Result<Arc<Executable>> {
+        self.state.executable(&task.call(&self.operands), 0)
     }
 
     /// The result, as a new packed tensor on the operands' device.
@@ -136,7 +180,11 @@ impl<'a> Network<'a> {
 
     /// The sum of some slices, with the shape of the whole result.
     pub fn contract_slices(&mut self, slices: impl RangeBounds<u64>) -> Result<Tensor> {
-        self.contraction.contract(&self.operands, slices)
+        if self.state.settings.len() > 1 {
+            return Ok(self.run_slices(&Task::value(), slices)?.remove(0).mantissa);
+        }
+        let call = Call::value(&self.operands);
+        self.state.executable(&call, 0)?.value(&call, slices, &mut self.state.workspaces[0])
     }
 
     /// `out = alpha * result + beta * out`. With a `beta` of 0, `out` is not read.
@@ -157,12 +205,36 @@ impl<'a> Network<'a> {
         alpha: impl Into<Scalar>,
         beta: impl Into<Scalar>,
     ) -> Result<()> {
-        self.contraction.contract_into(&self.operands, slices, out, [alpha.into(), beta.into()])
+        let factors = [alpha.into(), beta.into()];
+        self.state.settings[0].check_destination(&self.state.structure, &out, factors)?;
+        let call = Call::value(&self.operands);
+        let (planned, settings) = self.state.planned_for(&call)?;
+        match planned.writer_of(&out, &settings[0], &call)? {
+            Some(executable) => {
+                executable.value_into(&call, slices, out, factors, &mut self.state.workspaces[0])
+            }
+            None => settings[0].clone().copy_into(|| self.contract_slices(slices), out, factors),
+        }
     }
 
     /// The result as a mantissa and an exponent, for when it or an intermediate lies beyond the floating range.
     pub fn contract_scaled(&mut self) -> Result<Scaled> {
         Ok(self.run(&Task::value().scaled())?.remove(0))
+    }
+
+    /// The result of integer operands modulo `modulus`, as `uint64`. No step wraps around, so it is exact
+    /// however large the true result is. It runs on one host thread, without vectors.
+    ///
+    /// ```
+    /// let x = tn::Tensor::from(vec![1_i64 << 62, 1]);
+    /// let residue = tn::Network::new("i,i->", [&x, &x])?.contract_modulo(1000)?;
+    /// assert_eq!(u128::from(residue.item::<u64>()?), ((1 << 124) + 1) % 1000);
+    /// # Ok::<(), tn::Error>(())
+    /// ```
+    pub fn contract_modulo(&mut self, modulus: u64) -> Result<Tensor> {
+        let plan = self.state.planned_for(&Call::value(&self.operands))?.0.info.plan.clone();
+        self.release_workspace();
+        value_modulo(&plan, &self.state.settings[0], &self.operands, modulus, &self.state.options)
     }
 
     /// For each operand that [requires one](Operand::requiring_gradient), the gradient of a real loss,
@@ -183,19 +255,26 @@ impl<'a> Network<'a> {
 
     /// The outputs of any task, over all slices.
     pub fn run(&mut self, task: &Task<'_>) -> Result<Vec<Scaled>> {
-        self.contraction.run(&task.call(&self.operands), ..)
+        self.run_slices(task, ..)
+    }
+
+    fn run_slices(&mut self, task: &Task<'_>, slices: impl RangeBounds<u64>) -> Result<Vec<Scaled>> {
+        let mut accumulator = self.accumulator(task)?;
+        let mut sum = PartialSum::default();
+        accumulator.add_without_waiting(slices, &mut sum)?;
+        accumulator.finish(sum)
     }
 
     /// Starts to run a task in instalments.
     pub fn accumulator<'n>(&'n mut self, task: &Task<'n>) -> Result<Accumulator<'n>> {
-        Accumulator::new(&mut self.contraction, &self.operands, task.clone())
+        Accumulator::new(&mut self.state, &self.operands, task.clone())
     }
 
     /// Replaces the data of all operands, and keeps their marks and the plan. Shapes, types and the
     /// device must stay; strides may change. Work on constants is done again.
     pub fn reset_operands(&mut self, operands: impl IntoIterator<Item: Into<Operand<'a>>>) -> Result<()> {
         let operands: Vec<Operand<'a>> = operands.into_iter().map(Into::into).collect();
-        checks::check_count(self.operands.len(), operands.len())?;
+        check_count(self.operands.len(), operands.len())?;
         operands
             .iter()
             .enumerate()
@@ -230,12 +309,12 @@ impl<'a> Network<'a> {
                 "operand {index} has a mark that it did not have; marks cannot change"
             )));
         }
-        self.contraction.check_operand(index, new)
+        self.state.settings[0].check_operand(&self.state.structure, index, new)
     }
 
     fn replace(&mut self, index: usize, new: Operand<'a>) {
         if self.operands[index].constant {
-            self.contraction.forget(Phase::Constant);
+            self.state.workspaces.iter_mut().for_each(|workspace| workspace.forget(Phase::Constant));
         }
         self.operands[index].take_data(new);
     }
@@ -246,17 +325,27 @@ impl<'a> Network<'a> {
         if iterations == 0 {
             return Err(Error::Network("autotuning needs at least one iteration".into()));
         }
-        self.contraction.autotune(&self.operands, iterations)
+        let call = Call::value(&self.operands);
+        for device in 0..self.state.settings.len() {
+            let executable = self.state.executable(&call, device)?;
+            if let Some(faster) =
+                executable.autotuned(&call, iterations, &mut self.state.workspaces[device])?
+            {
+                self.state.planned_for(&call)?.0.replace(&executable, faster);
+            }
+        }
+        Ok(())
     }
 
     /// Runs one slice, and reports on each step in the order of execution.
     pub fn profile(&mut self) -> Result<Vec<StepReport>> {
-        self.contraction.profile(&self.operands)
+        let call = Call::value(&self.operands);
+        self.state.executable(&call, 0)?.profile(&call, &mut self.state.workspaces[0])
     }
 
     /// Frees the workspace, and with it the work on constants. The next run allocates it again.
     pub fn release_workspace(&mut self) {
-        self.contraction.release();
+        self.state.workspaces.iter_mut().for_each(Workspace::release);
     }
 }
 

@@ -2,21 +2,15 @@
 
 use std::cell::RefCell;
 
-use tn_backend::{DType, Layout};
+use tn_backend::DType;
 use tn_plan::{Context, OptimizerInfo, OptimizerOptions, Plan, Slicing, Structure};
 
-use super::contraction::Contraction;
-use super::engine::{self, Blueprint, Call, Problem, Role, Sink, Source};
-use super::share::elements;
-use super::{NetworkOptions, Progress};
-use crate::{Device, Result};
+use super::planned::Planned;
+use crate::exec::{Call, CallSpec, Setting};
+use crate::{Device, Executable, NetworkOptions, Progress, Result};
 
-/// A kind of call that a plan must leave room for.
-struct Demand {
-    blueprint: Blueprint,
-    /// The elements of its outputs.
-    elements: u64,
-}
+/// A plan with more slices, which leaves room for a thread each, must bring the modelled time below this share.
+const WORTH_MORE_SLICES: f64 = 0.85;
 
 /// Plans a network that has no data yet, for packed operands of type `dtype`.
 ///
@@ -38,125 +32,117 @@ pub fn contract_path(
     network: &NetworkOptions,
     options: &OptimizerOptions,
 ) -> Result<OptimizerInfo> {
-    let mut contraction = Contraction::new(structure.clone(), dtype, &Device::default(), network.clone())?;
+    let settings = Setting::all(dtype, &Device::default(), network)?;
+    let search = Search { structure, settings: &settings, watch: network };
     let mut options = options.clone();
     options.cost_function.get_or_insert(tn_plan::CostFunction::Flops);
-    let unsliced = matches!(&options.slicing, Slicing::Search(slicer) if slicer.disable_slicing);
-    if unsliced && network.memory_limit.is_none() {
-        return contraction.search(None, &[], &options);
+    let is_unsliced = matches!(&options.slicing, Slicing::Search(slicer) if slicer.disable_slicing);
+    if is_unsliced && network.memory_limit.is_none() {
+        return Ok(search.within(None, &[], &options)?.info);
     }
-    let in_place = contraction.compute == dtype;
-    let source = |operand| packed(structure.shape(operand), in_place);
-    let sources = (0..structure.num_operands()).map(source).collect::<Result<_>>()?;
-    let result = Layout::new(&structure.output_shape())?;
-    let sinks = vec![Sink { role: Role::Result, strides: result.strides().into() }];
-    let elements = result.len() as u64;
-    contraction.plan(&[Demand { blueprint: Blueprint { sources, sinks, scaled: false }, elements }], &options)
+    Ok(search.for_specs(&[CallSpec::without_data(structure, &settings[0])?], &options)?.info)
 }
 
-fn packed(shape: &[usize], in_place: bool) -> Result<Source> {
-    let strides = Layout::new(shape)?.strides().into();
-    Ok(Source { strides: in_place.then_some(strides), conj: false, constant: false })
+/// What a search needs beside its own options.
+pub(super) struct Search<'s> {
+    pub structure: &'s Structure,
+    /// One for each device. Plans are compiled for the first.
+    pub settings: &'s [Setting],
+    /// The logger, the progress callback and the cancel flag.
+    pub watch: &'s NetworkOptions,
 }
 
-impl Contraction {
+impl Search<'_> {
     /// Plans for a call. With `and_gradients`, a call for the result also leaves room for the
     /// gradients of any marked operands.
-    pub(super) fn plan_for(
-        &mut self,
+    pub(super) fn for_call(
+        &self,
         call: &Call<'_>,
         and_gradients: bool,
         options: &OptimizerOptions,
-    ) -> Result<OptimizerInfo> {
-        self.check_call(call)?;
-        let mut demands = vec![self.demand(call)?];
+    ) -> Result<Planned> {
+        let setting = &self.settings[0];
+        setting.check_call(self.structure, call)?;
+        let mut specs = vec![CallSpec::new(self.structure, setting, call, None)?];
         if and_gradients
             && call.cotangent.is_none()
             && call.operands.iter().any(|operand| operand.requires_gradient)
         {
-            // An operand stands in for the cotangent to come, which is taken to be packed and of the result's type.
-            let mut demand =
-                self.demand(&Call { cotangent: call.operands.first(), value: false, ..*call })?;
-            let in_place = !call.scaled
-                && self.dtype == self.compute
-                && self.engines[0].device.shares_memory(call.operands[0].device());
-            let cotangent = demand.blueprint.sources.last_mut().expect("there is a cotangent");
-            *cotangent = packed(&self.structure.output_shape(), in_place)?;
-            demands.insert(0, demand);
+            specs.push(CallSpec::of_gradients_after(self.structure, setting, call)?);
         }
-        self.plan(&demands, options)
+        self.for_specs(&specs, options)
     }
 
-    fn demand(&self, call: &Call<'_>) -> Result<Demand> {
-        let layouts = self.layouts(call)?;
-        Ok(Demand {
-            blueprint: self.engines[0].blueprint(call, self.compute, &layouts),
-            elements: elements(&layouts),
+    /// Finds a plan along which each of these calls keeps the memory limit.
+    fn for_specs(&self, specs: &[CallSpec], options: &OptimizerOptions) -> Result<Planned> {
+        let limit = self.settings.iter().map(|setting| setting.limit).min().expect("there is a device");
+        let planned = self.within(Some(limit), specs, options)?;
+        let may_slice = matches!(&options.slicing, Slicing::Search(slicer) if !slicer.disable_slicing);
+        let finer = planned.first().filter(|first| may_slice && first.lacks_workers());
+        let finer = finer.and_then(|first| self.with_room_for_threads(first, limit, specs, options));
+        Ok(match finer {
+            Some(mut finer) => {
+                finer.info.samples = planned.info.samples;
+                finer
+            }
+            None => planned,
         })
     }
 
-    /// Finds and adopts a plan that meets each demand within the memory limit.
-    fn plan(&mut self, demands: &[Demand], options: &OptimizerOptions) -> Result<OptimizerInfo> {
-        let limit = self.engines.iter().map(|engine| engine.limit).min();
-        let info = self.search(limit, demands, options)?;
-        self.info = Some(info.clone());
-        Ok(info)
+    /// The same path, sliced until every thread has room for a slice of its own, if that is faster.
+    fn with_room_for_threads(
+        &self,
+        coarse: &Executable,
+        limit: u64,
+        specs: &[CallSpec],
+        options: &OptimizerOptions,
+    ) -> Option<Planned> {
+        let options = options.clone().path(coarse.plan().path());
+        let finer = self.within(Some(limit / coarse.device().threads() as u64), specs, &options).ok()?;
+        (finer.first()?.slice_seconds() < WORTH_MORE_SLICES * coarse.slice_seconds()).then_some(finer)
     }
 
-    /// The first engine is left with the steps that it prepared for the last candidate, if that won.
-    fn search(
-        &mut self,
-        limit: Option<u64>,
-        demands: &[Demand],
-        options: &OptimizerOptions,
-    ) -> Result<OptimizerInfo> {
-        let _logging = self.options.logging();
-        // If the search fails, the next run makes this again from the plan that it had.
-        self.problem = None;
-        self.engines.iter_mut().for_each(|engine| engine.clear());
-        let (dtype, rates) = (self.compute, engine::rates(&self.engines[0].device, self.compute));
-        let (precision, mut options) = (self.precision(), options.clone());
-        if self.engines[0].device.is_host() {
-            options.threads.get_or_insert(self.engines[0].device.threads());
-        }
-
-        let prepared = RefCell::new((&mut self.engines[0], None));
-        let peak = |plan: &Plan| {
-            let (engine, last) = &mut *prepared.borrow_mut();
-            if last.as_ref() != Some(plan) {
-                engine.clear();
-                *last = Some(plan.clone());
-            }
-            let problem = Problem::new(plan.clone(), precision).ok()?;
-            let mut bytes = demands.iter().map(|demand| {
-                Some(
-                    engine
-                        .compile(&problem, &demand.blueprint)
-                        .ok()?
-                        .saturating_add(problem.output_bytes(demand.elements)),
-                )
-            });
-            bytes.try_fold(0, |most, bytes| Some(most.max(bytes?)))
+    /// Finds a plan along which each call needs at most `limit` bytes if its slices run one at a time.
+    fn within(&self, limit: Option<u64>, specs: &[CallSpec], options: &OptimizerOptions) -> Result<Planned> {
+        let _logging = self.watch.logging();
+        let setting = &self.settings[0];
+        let compile = |plan: &Plan| -> Option<Vec<Executable>> {
+            specs.iter().map(|spec| Executable::compile(plan, setting, spec.clone()).ok()).collect()
+        };
+        // The last candidate is most often the winner, and is then not compiled again.
+        let last = RefCell::new(Vec::new());
+        let least_bytes = |plan: &Plan| {
+            last.take();
+            *last.borrow_mut() = compile(plan)?;
+            last.borrow().iter().map(Executable::least_bytes).max()
         };
         let report = |search: &tn_plan::Progress| {
-            self.options.progress.iter().for_each(|progress| progress(&Progress::Search(*search)))
+            self.watch.progress.iter().for_each(|progress| progress(&Progress::Search(*search)))
         };
-        let mut context =
-            Context::new().element(dtype.size(), dtype.is_complex()).rates(rates).progress(&report);
+        let element = setting.compute;
+        let mut context = Context::new().element(element.size(), element.is_complex());
+        context = context.rates(setting.rates()).progress(&report);
         if let Some(limit) = limit {
-            context = context.memory_limit(limit).peak_bytes(&peak);
+            context = context.memory_limit(limit).peak_bytes(&least_bytes);
         }
-        if let Some(flag) = &self.options.cancel {
+        if let Some(flag) = &self.watch.cancel {
             context = context.cancel(flag);
         }
-        let found = tn_plan::optimize(&self.structure, &options, &context);
-
-        let (engine, last) = prepared.into_inner();
-        if last.as_ref() != found.as_ref().ok().map(|info| &info.plan) {
-            engine.clear();
+        let mut options = options.clone();
+        if setting.device.is_host() {
+            options.threads.get_or_insert(setting.device.threads());
         }
-        let info = found?;
+        let mut info = tn_plan::optimize(self.structure, &options, &context)?;
+
+        let mut executables = last.take();
+        if executables.first().is_none_or(|first| *first.plan() != info.plan) {
+            // A plan that cannot be compiled is still worth showing. A run of it will give the error.
+            executables = compile(&info.plan).unwrap_or_default();
+        }
+        if let Some(peak) = executables.iter().map(Executable::peak_bytes).max() {
+            info.peak_bytes = peak as f64;
+        }
         tracing::info!(target: "tn", log2_cost = info.log2_cost, slices = info.num_slices, peak_bytes = info.peak_bytes, "planned");
-        Ok(info)
+        Ok(Planned::new(info, executables))
     }
 }

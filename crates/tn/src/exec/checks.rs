@@ -1,22 +1,34 @@
-//! What a network refuses, before it changes anything.
+//! What a run refuses, before it changes anything.
 
 use tn_backend::{DType, Scalar};
+use tn_plan::Structure;
 
-use super::Operand;
-use super::contraction::Contraction;
-use super::engine::Call;
+use super::call::Role;
+use super::{Call, Operand, Setting};
 use crate::{Error, Result, TensorViewMut};
 
-pub(super) fn check_count(expected: usize, given: usize) -> Result<()> {
+pub(crate) fn check_count(expected: usize, given: usize) -> Result<()> {
     if expected == given {
         return Ok(());
     }
     Err(Error::Network(format!("the network has {expected} operands, but {given} were given")))
 }
 
-impl Contraction {
-    pub(super) fn check_operand(&self, index: usize, operand: &Operand<'_>) -> Result<()> {
-        let (shape, expected) = (operand.shape(), self.structure.shape(index));
+impl Setting {
+    pub(crate) fn check_operands(&self, structure: &Structure, operands: &[Operand<'_>]) -> Result<()> {
+        check_count(structure.num_operands(), operands.len())?;
+        let mut numbered = operands.iter().enumerate();
+        numbered.try_for_each(|(index, operand)| self.check_operand(structure, index, operand))
+    }
+
+    pub(crate) fn check_operand(
+        &self,
+        structure: &Structure,
+        index: usize,
+        operand: &Operand<'_>,
+    ) -> Result<()> {
+        let shape = operand.shape();
+        let expected = structure.shape(index);
         let fault = if shape != expected {
             format!("has shape {shape:?}, but the network needs {expected:?}")
         } else if !self.home.shares_memory(operand.device()) {
@@ -31,16 +43,17 @@ impl Contraction {
         Err(Error::Network(format!("operand {index} {fault}")))
     }
 
-    pub(super) fn check_call(&self, call: &Call<'_>) -> Result<()> {
+    pub(crate) fn check_call(&self, structure: &Structure, call: &Call<'_>) -> Result<()> {
+        let result_shape = || Role::Result.shape(structure);
         let fault = match call.cotangent {
             _ if call.scaled && self.compute.is_integer() => {
                 format!("a scaled run needs floating operands, not {}", self.dtype)
             }
-            Some(cotangent) if cotangent.shape() != self.result.shape() => {
+            Some(cotangent) if *cotangent.shape() != *result_shape() => {
                 format!(
                     "the cotangent has shape {:?}, but the result has {:?}",
                     cotangent.shape(),
-                    self.result.shape()
+                    result_shape()
                 )
             }
             Some(cotangent) if !holds(self.dtype, cotangent.dtype()) => {
@@ -54,14 +67,20 @@ impl Contraction {
         Err(Error::Network(fault))
     }
 
-    pub(super) fn check_destination(&self, out: &TensorViewMut<'_>, factors: [Scalar; 2]) -> Result<()> {
-        let (shape, dtype) = (out.layout().shape(), out.dtype());
-        let fault = if shape != self.result.shape() {
-            format!("the destination has shape {shape:?}, but the result has {:?}", self.result.shape())
+    pub(crate) fn check_destination(
+        &self,
+        structure: &Structure,
+        out: &TensorViewMut<'_>,
+        factors: [Scalar; 2],
+    ) -> Result<()> {
+        let expected = Role::Result.shape(structure);
+        let dtype = out.dtype();
+        let is_foreign = |factor: &&Scalar| factor.widen(dtype).kind() != dtype.kind();
+        let fault = if *out.shape() != *expected {
+            format!("the destination has shape {:?}, but the result has {expected:?}", out.shape())
         } else if !holds(dtype, self.dtype) {
             format!("a destination of type {dtype} cannot hold a result of type {}", self.dtype)
-        } else if let Some(factor) = factors.iter().find(|factor| factor.widen(dtype).kind() != dtype.kind())
-        {
+        } else if let Some(factor) = factors.iter().find(is_foreign) {
             format!("the factor {factor} is not a value of the destination's type, {dtype}")
         } else {
             return Ok(());

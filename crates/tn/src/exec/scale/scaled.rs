@@ -2,7 +2,7 @@
 
 use std::f64::consts::LOG10_2;
 
-use super::engine::{add_scaled, times_power_of_two};
+use super::{add_scaled, times_power_of_two};
 use crate::{Result, Tensor};
 
 /// The tensor `mantissa * 2^exponent`.
@@ -38,7 +38,7 @@ impl Scaled {
     }
 
     /// Adds a tensor of the same shape and type, from any device.
-    pub(super) fn add(&mut self, other: &Scaled) -> Result<()> {
+    pub(crate) fn add(&mut self, other: &Scaled) -> Result<()> {
         let device = self.mantissa.device().clone();
         let (part, total) = (other.mantissa.to_device(&device)?, self.mantissa.view_mut()?.into_raw());
         let whole = total.layout().clone();

@@ -3,8 +3,6 @@
 use tn_plan::Plan;
 use tn_plan::schedule::{Graph, Phase, Value};
 
-use crate::network::slices::Grid;
-
 /// The (mode, stride) pairs of a tensor that the graph reads or writes.
 pub(super) type Axes = Vec<(usize, isize)>;
 
@@ -20,21 +18,18 @@ pub(super) struct Input {
 pub(super) struct Tree<'a> {
     plan: &'a Plan,
     graph: Graph,
-    sliced: Vec<bool>,
+    extents: &'a [usize],
     /// The operands, then each pair's result.
     values: Vec<Value>,
     modes: Vec<Vec<usize>>,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(plan: &'a Plan, grid: &Grid, operands: &[Input]) -> Self {
-        let structure = plan.structure();
-        let mut sliced = vec![false; structure.num_modes()];
-        grid.cuts().iter().for_each(|cut| sliced[cut.mode] = true);
-        let held = (0..operands.len()).map(|operand| structure.held_modes(operand));
+    /// `extents` are those of the modes within one slice.
+    pub(super) fn new(plan: &'a Plan, extents: &'a [usize], operands: &[Input]) -> Self {
+        let held = (0..operands.len()).map(|operand| plan.structure().held_modes(operand));
         let modes = held.chain(plan.intermediate_modes()).collect();
-        let mut tree =
-            Self { plan, graph: Graph::new(&plan.sliced_extents()), sliced, values: Vec::new(), modes };
+        let mut tree = Self { plan, graph: Graph::new(extents), extents, values: Vec::new(), modes };
         tree.values = operands.iter().map(|operand| tree.input(operand)).collect();
         for &[a, b] in plan.pairs() {
             let keep = &tree.modes[tree.values.len()];
@@ -44,7 +39,8 @@ impl<'a> Tree<'a> {
     }
 
     fn input(&mut self, input: &Input) -> Value {
-        let phase = match input.axes.iter().any(|&(mode, _)| self.sliced[mode]) {
+        let is_sliced = |mode: usize| self.extents[mode] < self.plan.structure().extents()[mode];
+        let phase = match input.axes.iter().any(|&(mode, _)| is_sliced(mode)) {
             true => Phase::Slice,
             false if input.constant => Phase::Constant,
             false => Phase::Run,

@@ -17,7 +17,7 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    pub(super) fn last_extent(&self) -> usize {
+    fn last_extent(&self) -> usize {
         self.whole - (self.pieces as usize - 1) * self.extent
     }
 
@@ -33,11 +33,25 @@ pub(super) struct Grid {
     count: u64,
 }
 
+/// The indices that one slice covers.
+#[derive(Clone, Debug)]
+pub(super) struct Position {
+    /// One range for each cut.
+    pub ranges: Vec<Range<usize>>,
+    /// A bit for each cut that is at a last piece shorter than the others. A count of slices that
+    /// fits a `u64` leaves room for 63 cuts at most.
+    pub short: u64,
+}
+
+/// The number of a plan's slices, or an error if they cannot be numbered.
+pub(crate) fn slice_count(plan: &Plan) -> Result<u64> {
+    plan.num_slices().ok_or_else(|| {
+        Error::Network(format!("the plan has {:.3e} slices, too many to run", plan.cost().num_slices))
+    })
+}
+
 impl Grid {
     pub(super) fn new(plan: &Plan) -> Result<Self> {
-        let count = plan.num_slices().ok_or_else(|| {
-            Error::Network(format!("the plan has {:.3e} slices, too many to run", plan.cost().num_slices))
-        })?;
         let cut = |slice: &tn_plan::Slice| {
             let whole = plan.structure().extents()[slice.mode];
             Cut { mode: slice.mode, extent: slice.extent, whole, pieces: whole.div_ceil(slice.extent) as u64 }
@@ -45,7 +59,7 @@ impl Grid {
         let mut cuts: Vec<Cut> = plan.slices().iter().rev().map(cut).filter(|cut| cut.pieces > 1).collect();
         // Uneven modes go slowest, so that neighbouring slices mostly share their prepared steps.
         cuts.sort_by_key(Cut::is_uneven);
-        Ok(Self { cuts, count })
+        Ok(Self { cuts, count: slice_count(plan)? })
     }
 
     pub(super) fn cuts(&self) -> &[Cut] {
@@ -56,32 +70,67 @@ impl Grid {
         self.count
     }
 
-    /// Writes the first index of each cut in this slice, and returns a bit for each cut that is
-    /// at a last piece shorter than the others. A `u64` count leaves room for 63 cuts at most.
-    pub(super) fn locate(&self, mut slice: u64, starts: &mut [usize]) -> u64 {
-        let mut short = 0;
-        for (at, (cut, start)) in self.cuts.iter().zip(starts).enumerate() {
-            let piece = slice % cut.pieces;
+    pub(super) fn locate(&self, mut slice: u64) -> Position {
+        let mut position = Position { ranges: vec![0..0; self.cuts.len()], short: 0 };
+        for (number, cut) in self.cuts.iter().enumerate() {
+            position.move_to(number, cut, (slice % cut.pieces) as usize * cut.extent);
             slice /= cut.pieces;
-            *start = piece as usize * cut.extent;
-            short |= u64::from(piece + 1 == cut.pieces && cut.is_uneven()) << at;
         }
-        short
+        position
     }
 
-    /// The extent of a cut in a slice with these short pieces.
-    pub(super) fn extent(&self, cut: usize, short: u64) -> usize {
-        if short >> cut & 1 == 1 { self.cuts[cut].last_extent() } else { self.cuts[cut].extent }
+    /// Moves to the slice with the next number, or from the last to the first.
+    pub(super) fn advance(&self, position: &mut Position) {
+        for (number, cut) in self.cuts.iter().enumerate() {
+            let end = position.ranges[number].end;
+            if end < cut.whole {
+                return position.move_to(number, cut, end);
+            }
+            position.move_to(number, cut, 0);
+        }
     }
 
-    /// The bits of the last slice, where every uneven cut is short.
+    /// The [`Position::short`] of the last slice, where every uneven cut is short.
     pub(super) fn all_short(&self) -> u64 {
-        self.cuts.iter().enumerate().map(|(at, cut)| u64::from(cut.is_uneven()) << at).sum()
+        self.cuts.iter().enumerate().map(|(number, cut)| u64::from(cut.is_uneven()) << number).sum()
+    }
+
+    /// The (mode, extent) pairs of the cuts that are at a short piece.
+    pub(super) fn short_extents(&self, short: u64) -> Vec<(usize, usize)> {
+        let cuts = self.cuts.iter().enumerate().filter(|&(number, _)| short >> number & 1 == 1);
+        cuts.map(|(_, cut)| (cut.mode, cut.last_extent())).collect()
     }
 }
 
+impl Position {
+    fn move_to(&mut self, number: usize, cut: &Cut, start: usize) {
+        let end = cut.whole.min(start.saturating_add(cut.extent));
+        self.ranges[number] = start..end;
+        self.short &= !(1 << number);
+        self.short |= u64::from(end - start < cut.extent) << number;
+    }
+}
+
+/// Cuts a box of indices into smaller ones, whose extent along axis `i` is at most `extents[i]`.
+pub(super) fn parts_of<'a>(
+    whole: &'a [Range<usize>],
+    extents: &'a [usize],
+) -> impl Iterator<Item = Vec<Range<usize>>> + 'a {
+    let starting_at = |axis: usize, start: usize| start..whole[axis].end.min(start + extents[axis]);
+    let first = (0..whole.len()).map(|axis| starting_at(axis, whole[axis].start)).collect();
+    std::iter::successors(Some(first), move |part: &Vec<Range<usize>>| {
+        let moving = (0..whole.len()).find(|&axis| part[axis].end < whole[axis].end)?;
+        let mut next = part.clone();
+        next[moving] = starting_at(moving, part[moving].end);
+        for axis in 0..moving {
+            next[axis] = starting_at(axis, whole[axis].start);
+        }
+        Some(next)
+    })
+}
+
 /// `bounds` as a range within `0..count`.
-pub(super) fn checked_range(bounds: impl RangeBounds<u64>, count: u64) -> Result<Range<u64>> {
+pub(crate) fn checked_range(bounds: impl RangeBounds<u64>, count: u64) -> Result<Range<u64>> {
     let start = match bounds.start_bound() {
         Bound::Included(&start) => start,
         Bound::Excluded(&start) => start.saturating_add(1),

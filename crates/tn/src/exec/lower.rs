@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
-use tn_backend::contraction::{self as backend, Place, Prepared, Program, Run, StepProfile};
+use smallvec::SmallVec;
+use tn_backend::contraction::{self as backend, Axis, Place, Prepared, Program, Run, StepProfile};
 use tn_backend::{Backend, Buffer, DType, Layout, Scalar, View, ViewMut};
 use tn_plan::schedule;
 
-use super::stepwise::{Lone, Walk};
+use super::fallback::SingleStep;
 use crate::Result;
 
-/// A program ends after this many multiply-adds: prompt progress and cancelling against calls.
+/// A program ends after this many multiply-adds. Longer ones need fewer calls of the backend, but
+/// progress is reported, and a run cancelled, only between them.
 const SEGMENT_WORK: f64 = 4e9;
 
 /// The memory that a program runs on.
@@ -24,7 +26,7 @@ pub(super) struct Frame<'r, 'a> {
 
 enum Runner {
     Whole(Box<dyn Prepared>),
-    Stepwise(Vec<Lone>),
+    Stepwise(Vec<SingleStep>),
 }
 
 /// What a scaled run must know of a step.
@@ -33,6 +35,8 @@ pub(super) struct Flow {
     pub result: Place,
     /// The result's elements, if they are in the arena.
     pub layout: Option<Layout>,
+    /// The number of products that are added up in each element.
+    pub terms: f64,
 }
 
 /// Stages that run without a pause.
@@ -41,8 +45,8 @@ pub(super) struct Segment {
     pub steps: usize,
     /// Multiply-adds.
     pub work: f64,
-    /// Set in a scaled run, where a segment is one step.
-    pub flow: Option<Box<Flow>>,
+    /// In a scaled run, where a segment is one stage, there is one for each step.
+    pub flows: Vec<Flow>,
 }
 
 /// Turns the stages of one schedule into segments.
@@ -51,17 +55,18 @@ pub(super) struct Translator<'a> {
     pub dtype: DType,
     pub arena_len: usize,
     pub scaled: bool,
-    /// (mode, extent) for the modes that are at a short last piece.
+    pub on_one_thread: bool,
+    /// (mode, extent) for the modes that are shorter than they were scheduled.
     pub short: &'a [(usize, usize)],
 }
 
 /// The steps of a stage, in the order of the backend's variants and profiles.
 pub(super) fn steps_of(stage: &schedule::Stage) -> impl Iterator<Item = &schedule::Step> {
-    let (lone, blocks) = match stage {
+    let (single, blocks) = match stage {
         schedule::Stage::Step(step) => (Some(step), &[][..]),
         schedule::Stage::Blocks { blocks, .. } => (None, &blocks[..]),
     };
-    lone.into_iter().chain(blocks.iter().flat_map(|block| &block.steps))
+    single.into_iter().chain(blocks.iter().flat_map(|block| &block.steps))
 }
 
 pub(super) fn work_of(step: &schedule::Step) -> f64 {
@@ -95,16 +100,24 @@ impl Translator<'_> {
                 work += steps_of(&stages[count]).map(work_of).sum::<f64>();
                 count += 1;
             }
-            let translated = stages[..count].iter().map(|stage| self.stage(stage)).collect::<Result<_>>()?;
-            let program = Program::new(self.dtype, translated, self.arena_len)?;
+            let (own_stages, later_stages) = stages.split_at(count);
+            let program = self.program(own_stages)?;
             let steps = program.steps().count();
-            let (own, later) = variants.split_at(steps.min(variants.len()));
-            let Some(runner) = self.runner(&program, own)? else { return Ok(None) };
-            let flow = program.steps().next().filter(|_| self.scaled).map(flow).transpose()?;
-            segments.push(Segment { runner, steps, work, flow });
-            (stages, variants) = (&stages[count..], later);
+            let (own_variants, later_variants) = variants.split_at(steps.min(variants.len()));
+            let Some(runner) = self.runner(&program, own_variants)? else { return Ok(None) };
+            let scaled_steps = own_stages.iter().filter(|_| self.scaled).flat_map(steps_of);
+            let flows = scaled_steps.map(|step| self.flow(step)).collect::<Result<_>>()?;
+            segments.push(Segment { runner, steps, work, flows });
+            stages = later_stages;
+            variants = later_variants;
         }
         Ok(Some(segments))
+    }
+
+    fn program(&self, stages: &[schedule::Stage]) -> Result<Program> {
+        let stages = stages.iter().map(|stage| self.stage(stage)).collect::<Result<_>>()?;
+        let program = Program::new(self.dtype, stages, self.arena_len)?;
+        Ok(if self.on_one_thread { program.on_one_thread() } else { program })
     }
 
     fn runner(&self, program: &Program, variants: &[usize]) -> Result<Option<Runner>> {
@@ -114,8 +127,8 @@ impl Translator<'_> {
         if program.stages().iter().any(|stage| !matches!(stage, backend::Stage::Step(_))) {
             return Ok(None);
         }
-        let lone = |(at, step)| Lone::new(self.backend, step, variants.get(at).copied().unwrap_or(0));
-        Ok(Some(Runner::Stepwise(program.steps().enumerate().map(lone).collect::<Result<_>>()?)))
+        let single = |(at, step)| SingleStep::new(self.backend, step, variants.get(at).copied().unwrap_or(0));
+        Ok(Some(Runner::Stepwise(program.steps().enumerate().map(single).collect::<Result<_>>()?)))
     }
 
     fn stage(&self, stage: &schedule::Stage) -> Result<backend::Stage> {
@@ -133,24 +146,34 @@ impl Translator<'_> {
     }
 
     /// A short piece keeps the strides of a whole one, so earlier phases need not run again.
-    fn step(&self, step: &schedule::Step, chunks: &[usize]) -> Result<backend::Step> {
-        let axis = |(axis, mode): (&schedule::Axis, &usize)| {
+    fn axes(&self, step: &schedule::Step) -> SmallVec<[Axis; 8]> {
+        let axis = |(axis, mode): (&Axis, &usize)| {
             let short = self.short.iter().find(|short| short.0 == *mode);
-            backend::Axis { extent: short.map_or(axis.extent, |short| short.1), strides: axis.strides }
+            Axis { extent: short.map_or(axis.extent, |short| short.1), strides: axis.strides }
         };
-        let axes: Vec<_> = step.axes.iter().zip(&step.modes).map(axis).collect();
+        step.axes.iter().zip(&step.modes).map(axis).collect()
+    }
+
+    fn step(&self, step: &schedule::Step, chunks: &[usize]) -> Result<backend::Step> {
+        let axes = self.axes(step);
         let chunks: Vec<_> = chunks.iter().zip(&axes).map(|(&chunk, axis)| chunk.min(axis.extent)).collect();
         tracing::trace!(target: "tn", multiply_adds = work_of(step), a = ?step.a, b = ?step.b, result = ?step.result, "preparing a step");
         let places = (step.a, step.b, step.result);
         Ok(backend::Step::new(self.dtype, &axes, &chunks, places, step.conj)?)
     }
-}
 
-fn flow(step: &backend::Step) -> Result<Box<Flow>> {
-    let (a, b, result) = step.places();
-    let layout =
-        if let Place::Arena(offset) = result { Some(Walk::of(step.pair(), 2).at(offset)?) } else { None };
-    Ok(Box::new(Flow { operands: [Some(a), b], result, layout }))
+    fn flow(&self, step: &schedule::Step) -> Result<Flow> {
+        let (kept, summed): (Vec<Axis>, Vec<Axis>) =
+            self.axes(step).into_iter().partition(|axis| axis.strides[2] != 0);
+        let shape: Vec<usize> = kept.iter().map(|axis| axis.extent).collect();
+        let strides: Vec<isize> = kept.iter().map(|axis| axis.strides[2]).collect();
+        let layout = match step.result {
+            Place::Arena(offset) => Some(Layout::strided(&shape, &strides, offset)?),
+            _ => None,
+        };
+        let terms = summed.iter().map(|axis| axis.extent as f64).product();
+        Ok(Flow { operands: [Some(step.a), step.b], result: step.result, layout, terms })
+    }
 }
 
 impl Segment {
@@ -158,14 +181,14 @@ impl Segment {
     pub(super) fn bytes(&self) -> [usize; 2] {
         match &self.runner {
             Runner::Whole(prepared) => [prepared.signature().arena_bytes(), 0],
-            Runner::Stepwise(steps) => [0, steps.iter().map(Lone::scratch_bytes).max().unwrap_or(0)],
+            Runner::Stepwise(steps) => [0, steps.iter().map(SingleStep::scratch_bytes).max().unwrap_or(0)],
         }
     }
 
     pub(super) fn variants(&self) -> usize {
         match &self.runner {
             Runner::Whole(prepared) => prepared.variants(),
-            Runner::Stepwise(steps) => steps.iter().map(Lone::variants).max().unwrap_or(1),
+            Runner::Stepwise(steps) => steps.iter().map(SingleStep::variants).max().unwrap_or(1),
         }
     }
 
@@ -198,7 +221,7 @@ impl Segment {
                 profile => Ok(profile?),
             },
             Runner::Stepwise(steps) => {
-                let profile = |step: &Lone| {
+                let profile = |step: &SingleStep| {
                     Ok(StepProfile::new(step.kernel_name(), timed(&mut || step.run(backend, frame))?))
                 };
                 steps.iter().map(profile).collect()

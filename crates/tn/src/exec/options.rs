@@ -55,15 +55,15 @@ impl From<&str> for DeviceId {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct NetworkOptions {
-    pub(super) compute_type: Option<ComputeType>,
+    pub(crate) compute_type: Option<ComputeType>,
     device_id: Option<DeviceId>,
     handles: Vec<Device>,
     logger: Option<tracing::Dispatch>,
-    pub(super) memory_limit: Option<MemoryLimit>,
-    pub(super) blocking: Blocking,
-    pub(super) allocator: Option<Arc<dyn Allocator>>,
-    pub(super) progress: Option<Arc<Callback>>,
-    pub(super) cancel: Option<Arc<AtomicBool>>,
+    pub(crate) memory_limit: Option<MemoryLimit>,
+    pub(crate) blocking: Blocking,
+    pub(crate) allocator: Option<Arc<dyn Allocator>>,
+    pub(crate) progress: Option<Arc<Callback>>,
+    pub(crate) cancel: Option<Arc<AtomicBool>>,
 }
 
 impl NetworkOptions {
@@ -121,20 +121,25 @@ impl NetworkOptions {
     }
 
     /// While this flag is set, a search returns its best plan so far, and a run ends with
-    /// [`Error::Cancelled`] after its current step.
+    /// [`Error::Cancelled`] within about 4e9 multiply-adds, or at the end of a step that has more.
     pub fn cancel(self, flag: Arc<AtomicBool>) -> Self {
         Self { cancel: Some(flag), ..self }
     }
 
     /// Takes the logger, the progress callback and the cancel flag of `other`.
-    pub(super) fn watch_as(&mut self, other: &Self) {
+    pub(crate) fn watch_as(&mut self, other: &Self) {
         self.logger.clone_from(&other.logger);
         self.progress.clone_from(&other.progress);
         self.cancel.clone_from(&other.cancel);
     }
 
+    /// The same without the callback, which may be called on the calling thread only.
+    pub(crate) fn for_other_threads(&self) -> Self {
+        Self { progress: None, ..self.clone() }
+    }
+
     /// The devices that run, when the operands are on `home`.
-    pub(super) fn devices(&self, home: &Device) -> Result<Vec<Device>> {
+    pub(crate) fn devices(&self, home: &Device) -> Result<Vec<Device>> {
         let devices = match (&self.device_id, &self.handles[..]) {
             (Some(id), _) => vec![Device::named(&id.0)?],
             (None, []) => vec![home.clone()],
@@ -153,7 +158,7 @@ impl NetworkOptions {
     }
 
     /// The type of the arithmetic on data of this type.
-    pub(super) fn compute_dtype(&self, data: DType) -> Result<DType> {
+    pub(crate) fn compute_dtype(&self, data: DType) -> Result<DType> {
         let real = match self.compute_type {
             None => return Ok(data),
             Some(_) if data.is_integer() => {
@@ -168,7 +173,7 @@ impl NetworkOptions {
     }
 
     /// Sends this thread's events to the logger until the guard is dropped.
-    pub(super) fn logging(&self) -> Option<tracing::dispatcher::DefaultGuard> {
+    pub(crate) fn logging(&self) -> Option<tracing::dispatcher::DefaultGuard> {
         self.logger.as_ref().map(tracing::dispatcher::set_default)
     }
 }

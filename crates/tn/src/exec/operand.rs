@@ -1,6 +1,6 @@
 //! A network's operand: owned or borrowed data, and its marks.
 
-use tn_backend::{DType, Layout, Map, Upload, View, ViewMut, with_element};
+use tn_backend::{DType, Layout, Map, OwnedView, Upload, View, ViewMut, with_element};
 
 use crate::{Device, Result, Tensor, TensorView};
 
@@ -8,6 +8,8 @@ use crate::{Device, Result, Tensor, TensorView};
 enum Data<'a> {
     Shared(Tensor),
     Borrowed(TensorView<'a>),
+    /// Host memory of another library, and the default device.
+    Foreign(OwnedView, Device),
 }
 
 /// An operand of a [`Network`](crate::Network). It is made from a tensor, whose storage it shares,
@@ -16,9 +18,9 @@ enum Data<'a> {
 #[must_use]
 pub struct Operand<'a> {
     data: Data<'a>,
-    pub(super) conjugated: bool,
-    pub(super) constant: bool,
-    pub(super) requires_gradient: bool,
+    pub(crate) conjugated: bool,
+    pub(crate) constant: bool,
+    pub(crate) requires_gradient: bool,
 }
 
 impl<'a> Operand<'a> {
@@ -56,43 +58,53 @@ impl<'a> Operand<'a> {
         match &self.data {
             Data::Shared(tensor) => tensor.view(),
             Data::Borrowed(view) => view.view(),
+            Data::Foreign(foreign, device) => TensorView::from_raw(foreign.view(), device),
         }
     }
 
-    pub(super) fn layout(&self) -> &Layout {
+    pub(crate) fn layout(&self) -> &Layout {
         match &self.data {
             Data::Shared(tensor) => tensor.layout(),
             Data::Borrowed(view) => view.layout(),
+            Data::Foreign(foreign, _) => foreign.layout(),
         }
     }
 
-    pub(super) fn dtype(&self) -> DType {
+    pub(crate) fn dtype(&self) -> DType {
         match &self.data {
             Data::Shared(tensor) => tensor.dtype(),
             Data::Borrowed(view) => view.dtype(),
+            Data::Foreign(foreign, _) => foreign.dtype(),
         }
     }
 
-    pub(super) fn device(&self) -> &Device {
+    pub(crate) fn device(&self) -> &Device {
         match &self.data {
             Data::Shared(tensor) => tensor.device(),
             Data::Borrowed(view) => view.device(),
+            Data::Foreign(_, device) => device,
         }
     }
 
-    pub(super) fn shape(&self) -> &[usize] {
+    pub(crate) fn shape(&self) -> &[usize] {
         self.layout().shape()
     }
 
-    pub(super) fn raw(&self) -> View<'_> {
+    pub(crate) fn raw(&self) -> View<'_> {
         match &self.data {
             Data::Shared(tensor) => tensor.view().into_raw(),
             Data::Borrowed(view) => view.raw().reborrow(),
+            Data::Foreign(foreign, _) => foreign.view(),
         }
     }
 
+    /// The tensor whose storage it shares, unless it borrows its data.
+    pub(crate) fn tensor(&self) -> Option<&Tensor> {
+        if let Data::Shared(tensor) = &self.data { Some(tensor) } else { None }
+    }
+
     /// Copies the data into a packed view of any type in `device`'s memory.
-    pub(super) fn copy_to(&self, device: &Device, dst: ViewMut<'_>) -> Result<()> {
+    pub(crate) fn copy_to(&self, device: &Device, dst: ViewMut<'_>) -> Result<()> {
         if device.shares_memory(self.device()) {
             return device.run_map(Map::assign(dst, self.raw())?);
         }
@@ -109,13 +121,13 @@ impl<'a> Operand<'a> {
     }
 
     /// Whether it has every mark that `other` has.
-    pub(super) fn has_marks_of(&self, other: &Operand<'_>) -> bool {
+    pub(crate) fn has_marks_of(&self, other: &Operand<'_>) -> bool {
         self.conjugated >= other.conjugated
             && self.constant >= other.constant
             && self.requires_gradient >= other.requires_gradient
     }
 
-    pub(super) fn take_data(&mut self, other: Self) {
+    pub(crate) fn take_data(&mut self, other: Self) {
         self.data = other.data;
     }
 }
@@ -141,5 +153,12 @@ impl<'a> From<TensorView<'a>> for Operand<'a> {
 impl<'a> From<&TensorView<'a>> for Operand<'a> {
     fn from(view: &TensorView<'a>) -> Self {
         view.clone().into()
+    }
+}
+
+/// Host memory of another library, which the operand keeps alive.
+impl From<OwnedView> for Operand<'_> {
+    fn from(foreign: OwnedView) -> Self {
+        Self::new(Data::Foreign(foreign, Device::default()))
     }
 }

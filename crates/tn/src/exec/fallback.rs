@@ -2,27 +2,25 @@
 //! and a matrix product.
 
 use tn_backend::contraction::{Pair, Place, Prepared, Program, Run, Step};
-use tn_backend::{
-    Backend, Buffer, DType, Gemm, Layout, Map, Op, Operand, Reduce, Reduction, Scalar, View, ViewMut,
-};
+use tn_backend::{Backend, Buffer, DType, Gemm, Layout, Map, Reduce, Reduction, Scalar, View, ViewMut};
 use tn_plan::lower::{Route, lower};
-use tn_plan::schedule::Axis;
 
-use super::program::{Frame, offer};
+use super::in_place::accumulate;
+use super::lower::{Frame, offer};
 use crate::Result;
 
 /// (extent, stride) pairs, counted from an operand's element with all indices 0.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Walk(Vec<(usize, isize)>);
+struct Walk(Vec<(usize, isize)>);
 
 impl Walk {
     /// The axes along which `a`, `b` or the result of a pair moves.
-    pub(super) fn of(pair: &Pair, operand: usize) -> Self {
+    fn of(pair: &Pair, operand: usize) -> Self {
         let axes = pair.axes().iter().map(|axis| (axis.extent, axis.strides[operand]));
         Self(axes.filter(|&(_, stride)| stride != 0).collect())
     }
 
-    pub(super) fn at(&self, origin: usize) -> Result<Layout> {
+    fn at(&self, origin: usize) -> Result<Layout> {
         let (shape, strides): (Vec<usize>, Vec<isize>) = self.0.iter().copied().unzip();
         Ok(Layout::strided(&shape, &strides, origin)?)
     }
@@ -33,56 +31,57 @@ impl Walk {
 }
 
 /// A packed copy of an operand in the scratch buffer.
-struct Copy {
+struct PackedCopy {
     /// With the axes of the operand's [`Walk`].
     whole: Layout,
     /// As the kernel sees it.
     reshaped: Layout,
 }
 
-enum Kernel {
+/// How the backend is made to do a step.
+enum Method {
     Pair(Box<dyn Prepared>),
     Gemm,
     /// Sums these trailing axes of `a`; with none, copies it.
     Sum(Vec<usize>),
 }
 
-pub(super) struct Lone {
+/// A step that is handed to the backend by itself.
+pub(super) struct SingleStep {
     dtype: DType,
     places: [Option<Place>; 3],
     conj: [bool; 2],
     walks: [Walk; 3],
-    copies: [Option<Copy>; 3],
-    kernel: Kernel,
+    copies: [Option<PackedCopy>; 3],
+    method: Method,
     scratch_bytes: usize,
 }
 
-impl Lone {
+impl SingleStep {
     pub(super) fn new(backend: &dyn Backend, step: &Step, variant: usize) -> Result<Self> {
         let (pair, (a, b, result)) = (step.pair(), step.places());
-        let mut lone = Self {
+        let mut single = Self {
             dtype: pair.dtype(),
             places: [Some(a), b, Some(result)],
             conj: pair.conj().map(|conj| conj && pair.dtype().is_complex()),
             walks: [0, 1, 2].map(|operand| Walk::of(pair, operand)),
             copies: [None, None, None],
-            kernel: Kernel::Gemm,
+            method: Method::Gemm,
             scratch_bytes: 0,
         };
         match offer(backend, &Program::of_pair(pair.clone()), &[variant])? {
             Some(prepared) => {
-                lone.scratch_bytes = prepared.signature().arena_bytes();
-                lone.kernel = Kernel::Pair(prepared);
+                single.scratch_bytes = prepared.signature().arena_bytes();
+                single.method = Method::Pair(prepared);
             }
-            None if pair.has_b() => lone.lower_to_gemm(pair)?,
-            None => lone.lower_to_sum(pair)?,
+            None if pair.has_b() => single.lower_to_gemm(pair)?,
+            None => single.lower_to_sum(pair)?,
         }
-        Ok(lone)
+        Ok(single)
     }
 
     fn lower_to_gemm(&mut self, pair: &Pair) -> Result<()> {
-        let axes = pair.axes().iter().map(|axis| Axis { extent: axis.extent, strides: axis.strides });
-        let lowering = lower(&axes.collect::<Vec<_>>());
+        let lowering = lower(pair.axes());
         let (batch, m, n, k) = (lowering.batch, lowering.m, lowering.n, lowering.k);
         let shapes = [[batch, m, k], [batch, k, n], [batch, m, n]];
         for (operand, (route, shape)) in lowering.routes.into_iter().zip(shapes).enumerate() {
@@ -103,7 +102,7 @@ impl Lone {
         // A pair's summed axes come last.
         let (axes, kept) = (pair.axes(), pair.axes().len() - pair.summed().len());
         self.walks[0] = Walk(axes.iter().map(|axis| (axis.extent, axis.strides[0])).collect());
-        self.kernel = Kernel::Sum((kept..axes.len()).collect());
+        self.method = Method::Sum((kept..axes.len()).collect());
         // A sum can neither conjugate nor add to what an output holds.
         if kept < axes.len() && (self.conj[0] || matches!(self.places[2], Some(Place::Output(_)))) {
             self.add_copy(2, &self.walks[2].shape())?;
@@ -115,7 +114,7 @@ impl Lone {
         let offset = self.scratch_bytes / self.dtype.size();
         let whole = Layout::new(&self.walks[operand].shape())?.with_offset(offset)?;
         self.scratch_bytes = self.dtype.bytes(whole.span().end)?;
-        self.copies[operand] = Some(Copy { reshaped: Layout::new(shape)?.with_offset(offset)?, whole });
+        self.copies[operand] = Some(PackedCopy { reshaped: Layout::new(shape)?.with_offset(offset)?, whole });
         Ok(())
     }
 
@@ -124,15 +123,15 @@ impl Lone {
     }
 
     pub(super) fn variants(&self) -> usize {
-        if let Kernel::Pair(prepared) = &self.kernel { prepared.variants() } else { 1 }
+        if let Method::Pair(prepared) = &self.method { prepared.variants() } else { 1 }
     }
 
     pub(super) fn kernel_name(&self) -> String {
-        match (&self.kernel, self.copies.iter().flatten().count()) {
-            (Kernel::Pair(_), _) => "pair".into(),
-            (Kernel::Gemm, 0) => "gemm".into(),
-            (Kernel::Gemm, copies) => format!("gemm, {copies} copied"),
-            (Kernel::Sum(axes), _) => if axes.is_empty() { "copy" } else { "sum" }.into(),
+        match (&self.method, self.copies.iter().flatten().count()) {
+            (Method::Pair(_), _) => "pair".into(),
+            (Method::Gemm, 0) => "gemm".into(),
+            (Method::Gemm, copies) => format!("gemm, {copies} copied"),
+            (Method::Sum(axes), _) => if axes.is_empty() { "copy" } else { "sum" }.into(),
         }
     }
 
@@ -160,14 +159,14 @@ impl Lone {
             Some(Place::Output(number)) => (outputs[number].reborrow().with_layout(&layouts[2])?, *factors),
             _ => (written, [Scalar::ONE, Scalar::ZERO]),
         };
-        match &self.kernel {
-            Kernel::Pair(prepared) => {
+        match &self.method {
+            Method::Pair(prepared) => {
                 let mut result = [result];
                 let run = Run::new(prepared.signature(), &reads, scratch, &mut result)?;
                 Ok(prepared.run(run.scaled(factors[0], factors[1])?)?)
             }
-            Kernel::Gemm => self.multiply(backend, result, reads, scratch, factors),
-            Kernel::Sum(axes) => self.sum(backend, result, reads[0].reborrow(), axes, scratch, factors),
+            Method::Gemm => self.multiply(backend, result, reads, scratch, factors),
+            Method::Sum(axes) => self.sum(backend, result, reads[0].reborrow(), axes, scratch, factors),
         }
     }
 
@@ -223,43 +222,4 @@ impl Lone {
             }
         }
     }
-}
-
-/// `dst = alpha * src + beta * dst`, with `src` conjugated if asked.
-pub(in crate::network) fn accumulate(
-    backend: &dyn Backend,
-    mut dst: ViewMut<'_>,
-    src: View<'_>,
-    conj: bool,
-    factors: [Scalar; 2],
-) -> Result<()> {
-    // No operation adds a conjugate, but the sum is the conjugate of one that has `src` as it is.
-    let [alpha, beta] = factors.map(|factor| match factor {
-        Scalar::Complex(factor) if conj => Scalar::Complex(factor.conj()),
-        _ => factor,
-    });
-    let src = Operand::scaled(src, alpha);
-    if conj {
-        backend.info().check_op(Op::Conj)?;
-    }
-    if beta.is_zero() {
-        return Ok(backend.map(Map::new(if conj { Op::Conj } else { Op::Identity }, dst, [src])?)?);
-    }
-    let flip = |dst: ViewMut<'_>| if conj { conjugate(backend, dst) } else { Ok(()) };
-    flip(dst.reborrow())?;
-    backend.map(Map::new(Op::Add, dst.reborrow(), [src, Operand::destination(beta)])?)?;
-    flip(dst)
-}
-
-pub(in crate::network) fn conjugate(backend: &dyn Backend, dst: ViewMut<'_>) -> Result<()> {
-    backend.info().check_op(Op::Conj)?;
-    Ok(backend.map(Map::new(Op::Conj, dst, [Operand::destination(Scalar::ONE)])?)?)
-}
-
-/// `dst *= factor`; a factor of 0 clears it without reading it.
-pub(in crate::network) fn multiply(backend: &dyn Backend, dst: ViewMut<'_>, factor: Scalar) -> Result<()> {
-    if factor.is_one() || dst.layout().is_empty() {
-        return Ok(());
-    }
-    Ok(backend.map(Map::assign(dst, Operand::destination(factor))?)?)
 }

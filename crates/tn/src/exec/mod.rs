@@ -1,0 +1,50 @@
+//! The executor: an [`Executable`] is compiled once from a plan, and runs in any [`Workspace`].
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `call`, `operand`, `options`, `checks` | what a run is given, and what it refuses |
+//! | `setting` | the device, the types and the memory limit |
+//! | `spec` | the strides and marks that an executable is compiled for |
+//! | `graph`, `compile`, `lower`, `fallback` | from a plan to programs that a backend has prepared |
+//! | `sums`, `run`, `parallel` | from operands to outputs, slice by slice |
+//! | `scale`, `exact` | results beyond the range of the element type |
+//! | `tune` | profiles and autotuning |
+
+mod call;
+mod checks;
+mod compile;
+mod exact;
+mod executable;
+mod fallback;
+mod graph;
+mod in_place;
+mod lower;
+mod monitor;
+mod operand;
+mod options;
+mod parallel;
+mod run;
+mod scale;
+mod setting;
+mod slices;
+mod spec;
+mod sums;
+mod tune;
+mod workspace;
+
+pub(crate) use self::call::Call;
+pub use self::call::Task;
+pub(crate) use self::checks::check_count;
+pub(crate) use self::exact::value_modulo;
+pub use self::executable::Executable;
+pub(crate) use self::monitor::Monitor;
+pub use self::monitor::{Progress, RunProgress};
+pub use self::operand::Operand;
+pub use self::options::{Blocking, ComputeType, DeviceId, NetworkOptions};
+pub use self::scale::Scaled;
+pub(crate) use self::setting::{Setting, Settings};
+pub use self::slices::SliceSet;
+pub(crate) use self::slices::{checked_range, slice_count};
+pub(crate) use self::spec::CallSpec;
+pub use self::tune::StepReport;
+pub use self::workspace::Workspace;

@@ -1,0 +1,84 @@
+//! Progress reports and cancelling.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tn_backend::contraction::StepProfile;
+
+use super::NetworkOptions;
+use crate::{Error, Result};
+
+/// The time between reports. A shorter one makes a bar livelier, but calls the callback more often.
+const REPORT_TIME: Duration = Duration::from_millis(100);
+
+pub(crate) type Callback = dyn Fn(&Progress) + Send + Sync;
+
+/// The state of a long call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// A search for a plan.
+    Search(tn_plan::Progress),
+    /// A contraction.
+    Run(RunProgress),
+}
+
+/// The state of a running contraction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RunProgress {
+    /// The part of this call's work that is done, from 0 to 1.
+    pub fraction: f64,
+    /// The number of the slice that is running.
+    pub slice: u64,
+    /// The number of slices in the plan.
+    pub num_slices: u64,
+}
+
+/// Watches a run from between its segments.
+pub(crate) struct Monitor {
+    cancel: Option<Arc<AtomicBool>>,
+    /// The callback, and when it was last called.
+    progress: Option<(Arc<Callback>, Instant)>,
+    slices: Range<u64>,
+    num_slices: u64,
+    /// If there is a list, each step's profile is added to it.
+    pub(super) profile: Option<Vec<StepProfile>>,
+}
+
+impl Monitor {
+    /// For a run of `slices` among so many. With none, its reports show no headway, and only give the
+    /// callback its chance to cancel.
+    pub(crate) fn new(options: &NetworkOptions, slices: Range<u64>, num_slices: u64) -> Self {
+        let progress = options.progress.clone().map(|progress| (progress, Instant::now()));
+        Self { cancel: options.cancel.clone(), progress, slices, num_slices, profile: None }
+    }
+
+    /// One for another thread, from which the callback must not be called.
+    pub(crate) fn cancel_only(&self) -> Self {
+        Self { cancel: self.cancel.clone(), progress: None, slices: 0..0, num_slices: 0, profile: None }
+    }
+
+    /// Reports if it is time to, and fails once cancelled. `slice` is `None` during the work that all
+    /// slices share, and `within` is the part of the slice that is done.
+    pub(super) fn check(&mut self, slice: Option<u64>, within: f64) -> Result<()> {
+        if let Some((progress, last)) = &mut self.progress
+            && last.elapsed() >= REPORT_TIME
+        {
+            let Range { start, end } = self.slices;
+            let fraction = match slice {
+                Some(slice) if start < end => ((slice - start) as f64 + within) / (end - start) as f64,
+                _ => 0.0,
+            };
+            let slice = slice.unwrap_or(start);
+            progress(&Progress::Run(RunProgress { fraction, slice, num_slices: self.num_slices }));
+            *last = Instant::now();
+        }
+        if self.cancel.as_ref().is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
+            return Err(Error::Cancelled);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! What holds for every plan of a network on one device: the types, the memory limit and the waiting.
+
+use smallvec::SmallVec;
+use tn_backend::{DType, Layout};
+use tn_plan::{Rates, Structure};
+
+use super::{Blocking, NetworkOptions, Operand, check_count};
+use crate::{Device, Result};
+
+/// From this many slices on, adding them up in single precision would lose more than computing them does.
+const MANY_SLICES: u64 = 1024;
+/// Outputs with more elements than this are added up in the type of the arithmetic anyway. A higher
+/// bound makes more sums accurate, but doubles their memory.
+const WIDE_ELEMENTS: u64 = 1 << 14;
+
+/// A network's setting on each of its devices. There is at least one.
+pub(crate) type Settings = SmallVec<[Setting; 1]>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    /// The device that computes.
+    pub device: Device,
+    /// Where the operands are, and the result goes.
+    pub home: Device,
+    /// The type of the result.
+    pub dtype: DType,
+    /// The type of the arithmetic.
+    pub compute: DType,
+    /// The memory limit in bytes.
+    pub limit: u64,
+    /// No plan that needs more bytes than this is worth preparing.
+    pub(super) ceiling: u64,
+    pub(super) blocking: Blocking,
+    /// Whether other devices take slices too.
+    pub(super) has_peers: bool,
+    /// `compute` in double precision, if it is floating and all the devices have that.
+    wide: DType,
+}
+
+impl Setting {
+    /// The settings for operands of type `dtype` on the device `home`.
+    pub(crate) fn all(dtype: DType, home: &Device, options: &NetworkOptions) -> Result<Settings> {
+        let compute = options.compute_dtype(dtype)?;
+        let devices = options.devices(home)?;
+        let double = compute.promote(DType::F64);
+        let has_double = devices.iter().all(|device| device.info().check_dtype(double).is_ok());
+        let wide = if has_double && !compute.is_integer() { double } else { compute };
+        let has_peers = devices.len() > 1;
+        let setting = |device: Device| {
+            device.info().check_dtype(compute)?;
+            let memory = device.total_memory().unwrap_or(u64::MAX);
+            let limit = options.memory_limit.unwrap_or_default().bytes(memory);
+            let ceiling = limit.max(memory);
+            let blocking = options.blocking;
+            Ok(Self { device, home: home.clone(), dtype, compute, limit, ceiling, blocking, has_peers, wide })
+        };
+        devices.into_iter().map(setting).collect()
+    }
+
+    /// The settings for these operands, which must fit the structure.
+    pub(crate) fn of(
+        structure: &Structure,
+        operands: &[Operand<'_>],
+        options: &NetworkOptions,
+    ) -> Result<Settings> {
+        check_count(structure.num_operands(), operands.len())?;
+        Layout::new(&structure.output_shape())?;
+        let settings = Self::all(common_dtype(operands), operands[0].device(), options)?;
+        settings[0].check_operands(structure, operands)?;
+        Ok(settings)
+    }
+
+    /// The type in which so many slices are added up, for outputs with so many elements in all.
+    pub(super) fn sum_dtype(&self, slices: u64, elements: u64) -> DType {
+        if slices >= MANY_SLICES && elements <= WIDE_ELEMENTS { self.wide } else { self.compute }
+    }
+
+    /// The most bytes that outputs take on this device, if they are added up in the type `sum`.
+    pub(super) fn output_bytes(&self, sum: DType, elements: u64) -> u64 {
+        // Beside the sums, there may be another device's on their way in, or their cast on its way out.
+        let arriving = if self.has_peers { sum.size() } else { 0 };
+        let leaving = if self.dtype != sum { self.dtype.size() } else { 0 };
+        elements.saturating_mul((sum.size() + arriving.max(leaving)) as u64)
+    }
+
+    /// The device's rates in the type of the arithmetic. A backend declares them for double precision.
+    pub(crate) fn rates(&self) -> Rates {
+        let rates = self.device.info().rates;
+        let speedup = if self.compute.real() == DType::F32 { 2.0 } else { 1.0 };
+        Rates::new(rates.flops_per_second * speedup, rates.bytes_per_second, rates.seconds_per_step)
+    }
+
+    /// Has the device's later work wait for what is queued on the operands' stream.
+    pub(super) fn wait_for_operands(&self) -> Result<()> {
+        let is_other_stream = self.device != self.home && self.device.shares_memory(&self.home);
+        if is_other_stream && !self.device.is_host() {
+            self.device.wait(&self.home.record()?)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for queued work, unless the options say not to.
+    pub(crate) fn wait(&self) -> Result<()> {
+        if self.blocking == Blocking::Auto && !self.home.is_host() {
+            return Ok(());
+        }
+        self.device.sync()
+    }
+}
+
+/// The type to which all operands are promoted. There must be one.
+pub(super) fn common_dtype(operands: &[Operand<'_>]) -> DType {
+    operands.iter().map(Operand::dtype).fold(operands[0].dtype(), DType::promote)
+}

@@ -1,0 +1,196 @@
+//! The plans and the idle workspaces that `einsum` keeps between calls.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+use tn_backend::DType;
+use tn_plan::{Expression, OptimizerOptions, Path, Structure};
+
+use super::planned::Planned;
+use crate::exec::Setting;
+use crate::{Device, NetworkOptions, Operand, Result, Workspace};
+
+/// The most recent plans are kept, at least this many and at most twice as many.
+const RECENT_PLANS: usize = 512;
+/// The same for the operands in those plans, since a plan's size grows with its operands.
+const RECENT_OPERANDS: usize = 1 << 15;
+/// The most bytes in idle workspaces. A call that needs more touches fresh pages every time.
+const IDLE_BYTES: u64 = 64 << 20;
+/// The most idle workspaces. There is one for each device and each thread that has called at the same time.
+const IDLE_WORKSPACES: usize = 64;
+
+static CACHE: Mutex<Cache> = Mutex::new(Cache::EMPTY);
+
+fn cache() -> MutexGuard<'static, Cache> {
+    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Drops the plans that [`einsum`](crate::einsum) has cached, with their workspace and their hold on devices.
+pub fn clear_einsum_cache() {
+    *cache() = Cache::EMPTY;
+}
+
+/// The entry under this key, if any, and a workspace: an idle one on this device, or else a new one.
+pub(super) fn look_up(key: u64, device: Option<&Device>) -> (Option<Arc<Entry>>, Workspace) {
+    let mut cache = cache();
+    let idle = device.and_then(|device| cache.idle.iter().rposition(|workspace| workspace.is_on(device)));
+    let workspace = idle.map_or_else(Workspace::new, |position| cache.idle.remove(position));
+    (cache.get(key), workspace)
+}
+
+/// Takes back a workspace, and with it an entry that is new or has changed.
+pub(super) fn hand_back(news: Option<(u64, &Arc<Entry>)>, workspace: Workspace) {
+    let mut cache = cache();
+    if let Some((key, entry)) = news {
+        cache.insert(key, Arc::clone(entry));
+    }
+    if workspace.has_memory() && workspace.bytes() <= IDLE_BYTES {
+        cache.idle.push(workspace);
+    }
+    while cache.idle.len() > IDLE_WORKSPACES
+        || cache.idle.iter().map(Workspace::bytes).sum::<u64>() > IDLE_BYTES
+    {
+        cache.idle.remove(0);
+    }
+}
+
+/// What a plan is cached by, beside the operands.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Request<'r> {
+    Text(&'r str),
+    Search(&'r Expression, &'r OptimizerOptions),
+}
+
+impl Request<'_> {
+    pub(super) fn key(self, operands: &[Operand<'_>]) -> u64 {
+        let mut hasher = FxBuildHasher.build_hasher();
+        match self {
+            Self::Text(text) => text.hash(&mut hasher),
+            // Requests that differ in rarer options share a key, and take each other's place.
+            Self::Search(expression, options) => {
+                let path = if let Path::Ready(path) = &options.path { Some(path) } else { None };
+                (expression, options.method, path).hash(&mut hasher);
+            }
+        }
+        operands.iter().for_each(|operand| (operand.shape(), operand.dtype()).hash(&mut hasher));
+        operands.first().map(|operand| std::ptr::from_ref(operand.device().info())).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+/// The request that made an entry.
+#[derive(Clone)]
+enum Origin {
+    Text(String),
+    Search(Expression, Box<OptimizerOptions>),
+}
+
+/// One expression with one set of shapes and types. It never changes while the cache holds it.
+#[derive(Clone)]
+pub(super) struct Entry {
+    origin: Origin,
+    dtypes: SmallVec<[DType; 8]>,
+    pub structure: Structure,
+    pub setting: Setting,
+    pub planned: Option<Planned>,
+}
+
+impl Entry {
+    pub(super) fn new(request: Request<'_>, operands: &[Operand<'_>]) -> Result<Self> {
+        let shapes: SmallVec<[&[usize]; 8]> = operands.iter().map(Operand::shape).collect();
+        let (structure, origin) = match request {
+            Request::Text(text) => (Expression::parse(text)?.bind(&shapes)?, Origin::Text(text.into())),
+            Request::Search(expression, options) => {
+                (expression.bind(&shapes)?, Origin::Search(expression.clone(), Box::new(options.clone())))
+            }
+        };
+        let setting = Setting::of(&structure, operands, &NetworkOptions::new())?.remove(0);
+        let dtypes = operands.iter().map(Operand::dtype).collect();
+        Ok(Self { origin, dtypes, structure, setting, planned: None })
+    }
+
+    pub(super) fn serves(&self, request: Request<'_>, operands: &[Operand<'_>]) -> bool {
+        let own = match &self.origin {
+            Origin::Text(text) => Request::Text(text),
+            Origin::Search(expression, options) => Request::Search(expression, options),
+        };
+        own == request
+            && operands.iter().map(Operand::dtype).eq(self.dtypes.iter().copied())
+            && *operands[0].device() == self.setting.device
+            && self.setting.check_operands(&self.structure, operands).is_ok()
+    }
+
+    /// The options of its search.
+    pub(super) fn optimizer(&self) -> Cow<'_, OptimizerOptions> {
+        match &self.origin {
+            Origin::Text(_) => Cow::Owned(OptimizerOptions::new()),
+            Origin::Search(_, options) => Cow::Borrowed(options),
+        }
+    }
+}
+
+/// Entries in two generations. When the young one is full, the old one is dropped and the young one takes
+/// its place, so that making room never needs a search for the idlest entry.
+struct Cache {
+    young: FxHashMap<u64, Arc<Entry>>,
+    old: FxHashMap<u64, Arc<Entry>>,
+    young_operands: usize,
+    /// The most recently used comes last.
+    idle: Vec<Workspace>,
+}
+
+impl Cache {
+    const EMPTY: Self = Self {
+        young: FxHashMap::with_hasher(FxBuildHasher),
+        old: FxHashMap::with_hasher(FxBuildHasher),
+        young_operands: 0,
+        idle: Vec::new(),
+    };
+
+    fn get(&mut self, key: u64) -> Option<Arc<Entry>> {
+        if let Some(entry) = self.young.get(&key) {
+            return Some(Arc::clone(entry));
+        }
+        let entry = self.old.remove(&key)?;
+        self.insert(key, Arc::clone(&entry));
+        Some(entry)
+    }
+
+    fn insert(&mut self, key: u64, entry: Arc<Entry>) {
+        if let Some(replaced) = self.young.remove(&key) {
+            self.young_operands -= replaced.dtypes.len();
+        }
+        if self.young.len() >= RECENT_PLANS || self.young_operands >= RECENT_OPERANDS {
+            std::mem::swap(&mut self.young, &mut self.old);
+            self.young.clear();
+            self.young_operands = 0;
+        }
+        self.young_operands += entry.dtypes.len();
+        self.young.insert(key, entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Tensor;
+
+    #[test]
+    fn the_cache_keeps_its_bound_and_what_is_in_use() {
+        let mut cache = Cache::EMPTY;
+        let operands = [Operand::from(Tensor::from(vec![1.0]))];
+        let entry = Arc::new(Entry::new(Request::Text("i->"), &operands).unwrap());
+        let count = 3 * RECENT_PLANS as u64;
+        for key in 0..count {
+            cache.insert(key, Arc::clone(&entry));
+            assert!(cache.get(0).is_some());
+            assert!(cache.young.len() + cache.old.len() <= 2 * RECENT_PLANS);
+        }
+        assert!(cache.get(1).is_none());
+        let is_kept = |key| cache.young.contains_key(&key) || cache.old.contains_key(&key);
+        assert!((count + 2 - RECENT_PLANS as u64..count).all(is_kept));
+    }
+}
