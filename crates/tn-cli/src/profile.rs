@@ -19,7 +19,8 @@ fn ranked(steps: &[StepReport]) -> Vec<(usize, &StepReport)> {
     ranked
 }
 
-pub(crate) fn json(steps: &[StepReport]) -> Value {
+/// Adds the keys `profile` and `serial_share` to a report.
+pub(crate) fn add_json(report: &mut Value, steps: &[StepReport]) {
     let row = |(number, step): (usize, &StepReport)| {
         let [batch, m, n, k] = step.extents;
         json!({
@@ -34,17 +35,19 @@ pub(crate) fn json(steps: &[StepReport]) -> Value {
             "flops": step.flops,
             "bytes": step.bytes,
             "floor_seconds": step.floor_seconds,
+            "tasks": step.tasks,
         })
     };
-    ranked(steps).into_iter().map(row).collect()
+    report["profile"] = ranked(steps).into_iter().map(row).collect();
+    report["serial_share"] = StepReport::serial_share(steps).into();
 }
 
 pub(crate) fn table(steps: &[StepReport]) -> String {
     let (ranked, whole) = (ranked(steps), steps.iter().map(total).sum::<f64>());
     let (listed, rest) = ranked.split_at(ranked.len().min(LISTED_STEPS));
-    let line = |[step, time, share, flops, bytes, floor, extents, kernel]: [&str; 8]| {
+    let line = |[step, time, share, flops, bytes, floor, tasks, extents, kernel]: [&str; 9]| {
         format!(
-            "{step:>6}  {time:>10}  {share:>6}  {flops:>8}  {bytes:>6}  {floor:>7}  {extents:<28}  {kernel}"
+            "{step:>6}  {time:>10}  {share:>6}  {flops:>8}  {bytes:>6}  {floor:>7}  {tasks:>6}  {extents:<28}  {kernel}"
         )
         .trim_end()
         .to_owned()
@@ -59,10 +62,20 @@ pub(crate) fn table(steps: &[StepReport]) -> String {
         let [flops, bytes] =
             [sum(|step| step.flops), sum(|step| step.bytes)].map(|count| ratio(count / 1e9, seconds));
         let (share, floor) = (ratio(100.0 * seconds, whole), ratio(seconds, sum(|step| step.floor_seconds)));
-        line([name, &output::seconds(seconds), &share, &flops, &bytes, &floor, extents, kernel])
+        let tasks = if let [(_, step)] = steps { step.tasks.to_string() } else { String::new() };
+        line([name, &output::seconds(seconds), &share, &flops, &bytes, &floor, &tasks, extents, kernel])
     };
-    let mut lines =
-        vec![line(["step", "time", "%", "GFLOP/s", "GB/s", "x floor", "batch x m x n x k", "kernel"])];
+    let mut lines = vec![line([
+        "step",
+        "time",
+        "%",
+        "GFLOP/s",
+        "GB/s",
+        "x floor",
+        "tasks",
+        "batch x m x n x k",
+        "kernel",
+    ])];
     for &(number, step) in listed {
         let extents = step.extents.map(|extent| format!("{extent:.0}")).join(" x ");
         lines.push(row(&number.to_string(), &[(number, step)], &extents, &step.kernel));
@@ -71,5 +84,7 @@ pub(crate) fn table(steps: &[StepReport]) -> String {
         lines.push(row("rest", rest, &format!("{} steps", rest.len()), ""));
     }
     lines.push(row("all", &ranked, &format!("{} steps", ranked.len()), ""));
+    let serial = 100.0 * StepReport::serial_share(steps);
+    lines.push(format!("{serial:.1}% of the time is in steps that only one thread can work on"));
     lines.join("\n")
 }

@@ -146,6 +146,11 @@ fn every_job_is_plotted_and_profiled() {
         let found = folder.json(&format!("{line} --plot p.svg --profile"));
         assert_close(&found[key], &folder.json(&line)[key]);
         assert!(found["profile"][0]["flops"].as_f64().unwrap() > 0.0, "{line}");
+        // Steps this small are one task each.
+        assert_eq!(
+            [&found["profile"][0]["tasks"], &found["serial_share"]].map(|x| x.as_f64()),
+            [Some(1.0); 2]
+        );
         assert!(std::fs::read_to_string(&plot).unwrap().contains("<svg"), "{line}");
         std::fs::remove_file(&plot).unwrap();
         assert!(folder.text(&format!("{line} --profile")).contains("GFLOP/s"), "{line}");

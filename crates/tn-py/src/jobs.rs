@@ -79,6 +79,7 @@ fn step_fields<'py>(py: Python<'py>, step: &StepReport) -> PyResult<Bound<'py, P
     fields.set_item("flops", step.flops)?;
     fields.set_item("bytes", step.bytes)?;
     fields.set_item("floor_seconds", step.floor_seconds)?;
+    fields.set_item("tasks", step.tasks)?;
     Ok(fields)
 }
 

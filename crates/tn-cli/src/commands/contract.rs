@@ -110,7 +110,7 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         report["backend"] = json!(backend);
         report["plan_seconds"] = json!(plan_seconds);
         report["seconds"] = json!(seconds);
-        steps.inspect(|steps| report["profile"] = profile::json(steps));
+        steps.inspect(|steps| profile::add_json(&mut report, steps));
         return outcome.print_json(report);
     }
     let best = seconds.iter().copied().fold(f64::INFINITY, f64::min);

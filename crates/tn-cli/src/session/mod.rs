@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         let Some(info) = self.plan_with(&mut network, &task, json, planner)? else { return Ok(None) };
         let mut report = output::plan_json(&info);
         match self.profile(&mut network)? {
-            Some(steps) if json => report["profile"] = profile::json(&steps),
+            Some(steps) if json => profile::add_json(&mut report, &steps),
             Some(steps) => self.print(format_args!("{}\n", profile::table(&steps)))?,
             None => {}
         }

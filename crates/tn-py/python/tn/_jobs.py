@@ -66,6 +66,8 @@ class StepReport:
     """The bytes of its operands and result, but for those that a fused block keeps in cache."""
     floor_seconds: float
     """The least time that the device's nominal rates allow for those operations and bytes."""
+    tasks: int
+    """The parts that threads can take at once: those of the step, or the slices if each has a thread."""
 
 
 class Job(Generic[_Answer]):
