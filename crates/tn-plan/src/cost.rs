@@ -1,5 +1,10 @@
 //! The exact cost of a plan.
 
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
 use crate::Plan;
 use crate::profile::Profile;
 
@@ -62,6 +67,31 @@ pub(crate) struct Counts {
     pub(crate) sizes: Vec<Count>,
 }
 
+/// A plan's counts, once they have been asked for. They follow from the plan, so they never tell two plans apart.
+#[derive(Clone, Default)]
+pub(crate) struct LazyCounts(OnceLock<Arc<Counts>>);
+
+impl PartialEq for LazyCounts {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for LazyCounts {}
+
+impl Hash for LazyCounts {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl std::fmt::Debug for LazyCounts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// The modes of a tensor, which are seldom so many that they need the heap.
+type Modes = SmallVec<[usize; 8]>;
+
 impl Counts {
     /// The elements of each step's result.
     pub(crate) fn results(&self) -> &[Count] {
@@ -123,13 +153,18 @@ impl Plan {
     }
 
     /// The multiply-adds of each step and the elements of each tensor, in one slice.
-    pub(crate) fn counts(&self) -> Counts {
+    pub(crate) fn counts(&self) -> &Counts {
+        self.counts.0.get_or_init(|| Arc::new(self.count()))
+    }
+
+    fn count(&self) -> Counts {
         let extents = self.sliced_extents();
         if let Some(Profile { works, sizes }) = self.profile_if_vast(&extents) {
             let [works, sizes] = [works, sizes].map(|logs| logs.into_iter().map(Count::from_log2).collect());
             return Counts { works, sizes };
         }
-        let sizes = vec![Count::from_log2(0.0); self.structure().num_operands()];
+        let mut sizes = Vec::with_capacity(self.structure().num_operands() + self.pairs().len());
+        sizes.resize(self.structure().num_operands(), Count { value: 1.0, log2: 0.0 });
         let mut counts = Counts { works: Vec::with_capacity(self.pairs().len()), sizes };
         self.walk(|step| {
             for (id, modes) in
@@ -162,19 +197,20 @@ impl Plan {
     }
 
     /// Each operand's modes that are not its alone, and each mode's holders, the output counting as one.
-    fn operand_modes(&self) -> (Vec<Vec<usize>>, Vec<usize>) {
+    fn operand_modes(&self) -> (Vec<Modes>, Vec<usize>) {
         let structure = self.structure();
-        let mut tensors: Vec<_> = (0..structure.num_operands()).map(|i| structure.held_modes(i)).collect();
+        let mut tensors = Vec::with_capacity(structure.num_operands() + self.pairs().len());
+        tensors.extend((0..structure.num_operands()).map(|operand| structure.held(operand)));
         let mut uses = vec![0_usize; structure.num_modes()];
         tensors.iter().flatten().chain(structure.output()).for_each(|&mode| uses[mode] += 1);
-        tensors.iter_mut().for_each(|modes| modes.retain(|&mode| uses[mode] > 1));
+        tensors.iter_mut().for_each(|modes| modes.retain(|&mut mode| uses[mode] > 1));
         (tensors, uses)
     }
 
     /// Visits the steps in order, keeping only the live tensors' modes.
     pub(crate) fn walk(&self, mut visit: impl FnMut(&Step<'_>)) {
         let (mut tensors, mut uses) = self.operand_modes();
-        let mut all = Vec::new();
+        let mut all = Modes::new();
         for &ids in self.pairs() {
             let [left, right] = ids.map(|id| std::mem::take(&mut tensors[id]));
             all.clear();
@@ -182,7 +218,7 @@ impl Plan {
                 all.push(mode);
                 uses[mode] -= usize::from(shared);
             });
-            let result: Vec<_> = all.iter().copied().filter(|&mode| uses[mode] > 1).collect();
+            let result: Modes = all.iter().copied().filter(|&mode| uses[mode] > 1).collect();
             visit(&Step { ids, inputs: [&left, &right], all: &all, result: &result });
             tensors.push(result);
         }

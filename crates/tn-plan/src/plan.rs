@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::cost::LazyCounts;
 use crate::{Error, Label, Result, Structure, path};
 
 /// A mode that is run in pieces.
@@ -19,6 +20,7 @@ pub struct Plan {
     structure: Structure,
     pairs: Vec<[usize; 2]>,
     slices: Vec<Slice>,
+    pub(crate) counts: LazyCounts,
 }
 
 impl Plan {
@@ -33,12 +35,13 @@ impl Plan {
     /// A plan from SSA pairs, without slices: operands have ids `0..n`, and step `i` makes id `n + i`.
     pub fn from_pairs(structure: &Structure, pairs: Vec<[usize; 2]>) -> Result<Self> {
         path::check_pairs(structure.num_operands(), &pairs)?;
-        Ok(Self { structure: structure.clone(), pairs, slices: Vec::new() })
+        Ok(Self { structure: structure.clone(), pairs, slices: Vec::new(), counts: LazyCounts::default() })
     }
 
     /// The same order with these slices in place of its own.
     pub fn with_slices(mut self, slices: impl IntoIterator<Item = Slice>) -> Result<Self> {
         self.slices = slices.into_iter().collect();
+        self.counts = LazyCounts::default();
         check_slices(&self.structure, &self.slices)?;
         Ok(self)
     }

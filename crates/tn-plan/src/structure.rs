@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
 use crate::expression::Names;
 use crate::label::ELLIPSIS;
@@ -30,7 +31,18 @@ pub(crate) struct Parts {
 impl Parts {
     pub(crate) fn new(labels: Vec<Label>, output: Vec<usize>) -> Self {
         let extents = vec![1; labels.len()];
-        Self { labels, extents, output, starts: vec![0], axis_modes: Vec::new(), axis_extents: Vec::new() }
+        // Most modes are on two axes, and most operands have several.
+        let axes = 2 * labels.len();
+        let mut starts = Vec::with_capacity(labels.len() + 1);
+        starts.push(0);
+        Self {
+            labels,
+            extents,
+            output,
+            starts,
+            axis_modes: Vec::with_capacity(axes),
+            axis_extents: Vec::with_capacity(axes),
+        }
     }
 
     /// Adds an operand with a mode and an extent for each axis.
@@ -169,9 +181,14 @@ impl Structure {
 
     /// The distinct modes of an operand, ascending, without those that it broadcasts.
     pub fn held_modes(&self, operand: usize) -> Vec<usize> {
+        self.held(operand).into_vec()
+    }
+
+    /// [`held_modes`](Self::held_modes), off the heap if they are few.
+    pub(crate) fn held(&self, operand: usize) -> SmallVec<[usize; 8]> {
         let axes = self.modes(operand).iter().zip(self.shape(operand));
         let held = axes.filter(|&(&mode, &extent)| extent == self.0.extents[mode]);
-        let mut modes: Vec<_> = held.map(|(&mode, _)| mode).collect();
+        let mut modes: SmallVec<[usize; 8]> = held.map(|(&mode, _)| mode).collect();
         modes.sort_unstable();
         modes.dedup();
         modes

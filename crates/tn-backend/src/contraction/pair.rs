@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use tn_dims::{Axis, Layout};
 
 use crate::{DType, Error, Result};
@@ -33,10 +34,10 @@ pub struct Pair {
 impl Pair {
     /// `conj` says whether `a` and `b` are read conjugated.
     pub fn new(dtype: DType, axes: &[Axis], conj: [bool; 2]) -> Result<Self> {
-        let (reach, result) =
-            ([reach(dtype, axes, 0)?, reach(dtype, axes, 1)?, reach(dtype, axes, 2)?], layout(axes, 2, 0));
-        result.and_then(|layout| layout.check_writable())?;
-        let mut axes: Vec<Axis> = axes.iter().copied().filter(|axis| axis.extent != 1).collect();
+        let reach = [reach(dtype, axes, 0)?, reach(dtype, axes, 1)?, reach(dtype, axes, 2)?];
+        layout(axes, 2, 0)?.check_writable()?;
+        let mut axes = axes.to_vec();
+        axes.retain(|axis| axis.extent != 1);
         axes.sort_by_key(|axis| (group_of(axis), Reverse([2, 0, 1].map(|x| axis.strides[x].unsigned_abs()))));
         axes.dedup_by(|fast, slow| {
             let packed =
@@ -116,7 +117,7 @@ fn walked(axes: &[Axis], operand: usize) -> impl Iterator<Item = &Axis> {
 
 /// The operand's layout, with its lowest element at `lowest`.
 pub(super) fn layout(axes: &[Axis], operand: usize, lowest: usize) -> tn_dims::Result<Layout> {
-    let (shape, strides): (Vec<usize>, Vec<isize>) =
+    let (shape, strides): (SmallVec<[usize; 8]>, SmallVec<[isize; 8]>) =
         walked(axes, operand).map(|axis| (axis.extent, axis.strides[operand])).unzip();
     let below = |(&extent, &stride): (&usize, &isize)| {
         stride.min(0).unsigned_abs().saturating_mul(extent.saturating_sub(1))
@@ -128,14 +129,26 @@ pub(super) fn layout(axes: &[Axis], operand: usize, lowest: usize) -> tn_dims::R
     )
 }
 
+/// The offsets that an operand spans, from its element with all indices 0.
 pub(super) fn reach(dtype: DType, axes: &[Axis], operand: usize) -> Result<Range<isize>> {
-    let layout = layout(axes, operand, 0)?;
-    if layout.span().end > isize::MAX as usize / 2 / dtype.size() {
+    let mut below = 0_usize;
+    let mut above = 0_usize;
+    // The number of elements, which is capped so that it cannot overflow.
+    let mut count = 1_u128;
+    let mut is_empty = false;
+    for axis in walked(axes, operand) {
+        let stride = axis.strides[operand];
+        let side = if stride < 0 { &mut below } else { &mut above };
+        *side = side.saturating_add(stride.unsigned_abs().saturating_mul(axis.extent.saturating_sub(1)));
+        count = (count * axis.extent.max(1) as u128).min(u64::MAX.into());
+        is_empty |= axis.extent == 0;
+    }
+    let span = below.saturating_add(above).saturating_add(1);
+    if span > isize::MAX as usize / 2 / dtype.size() || count > isize::MAX as u128 {
         return Err(Error::invalid(
             "contraction",
-            format!("an operand of a contraction spans {} elements", layout.span().end),
+            format!("an operand of a contraction spans {span} elements, and has {count}"),
         ));
     }
-    let origin = layout.offset() as isize;
-    Ok(if layout.is_empty() { 0..0 } else { -origin..layout.span().end as isize - origin })
+    Ok(if is_empty { 0..0 } else { -(below as isize)..above as isize + 1 })
 }

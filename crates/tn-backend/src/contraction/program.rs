@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use tn_dims::{Axis, Place};
 
 use super::pair::{Pair, layout, reach};
@@ -62,7 +63,7 @@ impl Step {
         let pair = |axes: &[Axis]| {
             if b.is_some() { Pair::new(dtype, axes, conj) } else { Pair::unary(dtype, axes, conj[0]) }
         };
-        let mut part = axes.to_vec();
+        let mut part = SmallVec::<[Axis; 8]>::from_slice(axes);
         part.iter_mut().zip(chunks).for_each(|(axis, &chunk)| axis.extent = chunk);
         let mut step = Self {
             pair: pair(&part)?,
@@ -214,6 +215,9 @@ struct Access {
     writes: bool,
 }
 
+/// Those of one step stay off the heap.
+type Accesses = SmallVec<[Access; 3]>;
+
 /// Stages in which every access is in bounds, and nothing is written while something else uses it.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -229,7 +233,7 @@ impl Program {
     pub fn new(dtype: DType, stages: Vec<Stage>, arena_len: usize) -> Result<Self> {
         let mut operands = BTreeMap::<Place, Range<isize>>::new();
         for stage in &stages {
-            let mut shared = Vec::new();
+            let mut shared = Accesses::new();
             let scratch_len = match *stage {
                 Stage::Step(ref step) if step.loops.is_empty() => 0,
                 Stage::Blocks { scratch_offset, scratch_len, threads: threads @ 1.., .. } => {
@@ -258,7 +262,7 @@ impl Program {
                         format!("a step of {} is in a program of {dtype}", step.pair.dtype()),
                     ));
                 }
-                let (scratch, others): (Vec<Access>, Vec<Access>) =
+                let (scratch, others): (Accesses, Accesses) =
                     step.accesses().partition(|access| access.area == Area::Scratch);
                 check(scratch, scratch_len)?;
                 shared.extend(others);
@@ -347,7 +351,7 @@ impl Program {
 }
 
 /// Checks accesses that happen at one time: within `len` where they have offsets, and no write overlapped.
-fn check(mut accesses: Vec<Access>, len: usize) -> Result<()> {
+fn check(mut accesses: Accesses, len: usize) -> Result<()> {
     accesses.retain(|access| access.start < access.end);
     accesses.sort_unstable();
     for accesses in accesses.chunk_by(|x, y| x.area == y.area) {

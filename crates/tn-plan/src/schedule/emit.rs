@@ -73,6 +73,9 @@ pub(super) fn schedule(graph: &Graph, units: &[Unit], strides: &[Strides], targe
 /// Places the intermediates of `group` in a scratch area, and returns its length.
 fn place_scratch(graph: &Graph, group: &Group, align: usize, places: &mut [Place]) -> usize {
     let inner = &group.steps[..group.steps.len() - 1];
+    if inner.is_empty() {
+        return 0;
+    }
     let need = |(at, &value)| Need { len: group.size(graph, value) as usize, first: at, last: at };
     let mut needs: Vec<Need> = inner.iter().enumerate().map(need).collect();
     // Each place holds the step's position until the offsets are known.
@@ -90,8 +93,9 @@ fn place_scratch(graph: &Graph, group: &Group, align: usize, places: &mut [Place
 }
 
 fn step(graph: &Graph, group: &Group, value: Value, strides: &[Strides], places: &[Place]) -> Step {
-    let operands: Vec<Value> = graph.operands(value).collect();
-    let (a, b) = (operands[0], operands.get(1).copied());
+    let mut operands = graph.operands(value);
+    let a = operands.next().expect("a step has an operand");
+    let b = operands.next();
     let looped = group.loops.iter().map(|l| l.0);
     let others = graph.step_modes(value).into_iter().filter(|&mode| group.loops.iter().all(|l| l.0 != mode));
     let axis = |mode| Axis {

@@ -77,6 +77,12 @@ impl<'a> Forest<'a> {
 
     /// The subtrees to fork, costliest first; none if forking would not pay.
     fn forks(&self) -> Vec<Group> {
+        // In a chain, each step waits for the one before.
+        let is_leaf =
+            |&&step: &&Value| self.graph.operands(step).all(|operand| self.alone[operand.0].is_infinite());
+        if self.small.iter().filter(is_leaf).count() < 2 {
+            return Vec::new();
+        }
         let largest = self.small.iter().map(|step| self.alone[step.0]).fold(0.0, f64::max);
         let caps =
             std::iter::successors(Some(largest), |cap| Some(cap * 0.7)).take_while(|&cap| cap > STEP_WORK);

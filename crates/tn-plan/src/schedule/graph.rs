@@ -1,13 +1,19 @@
 //! The contractions to be scheduled, as a directed acyclic graph.
 
+use smallvec::SmallVec;
+
 use super::Phase;
+use crate::cost::merge;
 
 /// A tensor in a [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub(super) usize);
 
+/// Some modes. A small network is scheduled in microseconds, so the usual few stay off the heap.
+pub(super) type Modes = SmallVec<[usize; 8]>;
+
 /// (mode, stride) pairs, sorted by mode.
-pub(super) type Strides = Vec<(usize, isize)>;
+pub(super) type Strides = SmallVec<[(usize, isize); 6]>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Source {
@@ -19,7 +25,7 @@ pub(super) enum Source {
 pub(super) struct Node {
     pub source: Source,
     /// Sorted, and without modes of extent 1.
-    pub modes: Vec<usize>,
+    pub modes: Modes,
     pub phase: Phase,
     pub size: f64,
     /// The output that this step writes, if it writes one.
@@ -40,7 +46,7 @@ pub struct Graph {
 impl Graph {
     /// An empty graph whose mode `m` has extent `extents[m]`.
     pub fn new(extents: &[usize]) -> Self {
-        Self { extents: extents.to_vec(), nodes: Vec::new(), outputs: Vec::new(), inputs: 0 }
+        Self { extents: extents.to_vec(), nodes: Vec::with_capacity(8), outputs: Vec::new(), inputs: 0 }
     }
 
     /// Adds the next input, as (mode, stride) pairs. A repeated mode is a diagonal.
@@ -58,13 +64,22 @@ impl Graph {
 
     /// The product of `a` and `b`, summed over their modes that are not in `keep`.
     pub fn contract(&mut self, a: Value, b: Value, keep: &[usize]) -> Value {
-        let wanted_with = |graph: &Self, other| [keep, graph.modes(other)].concat();
-        let a = self.reduce(a, &wanted_with(self, b));
-        let b = self.reduce(b, &wanted_with(self, a));
+        let a = self.reduce_beside(a, b, keep);
+        let b = self.reduce_beside(b, a, keep);
         let mut modes = self.union(a, Some(b));
         modes.retain(|mode| keep.contains(mode));
         let phase = self.node(a).phase.max(self.node(b).phase);
         self.push(Source::Step(a, Some(b)), modes, phase)
+    }
+
+    /// `a` summed over its modes that neither `partner` has nor `keep`.
+    fn reduce_beside(&mut self, a: Value, partner: Value, keep: &[usize]) -> Value {
+        let is_wanted = |mode: &usize| keep.contains(mode) || self.holds(partner, *mode);
+        if self.modes(a).iter().all(is_wanted) {
+            return a;
+        }
+        let wanted: Modes = self.modes(a).iter().copied().filter(is_wanted).collect();
+        self.reduce(a, &wanted)
     }
 
     /// `a` summed over its modes that are not in `keep`; `a` itself if there are none.
@@ -81,7 +96,7 @@ impl Graph {
     /// the diagonal only.
     pub fn output(&mut self, value: Value, axes: impl IntoIterator<Item = (usize, isize)>) {
         let strides = self.merged(axes);
-        let modes: Vec<usize> = strides.iter().map(|&(mode, _)| mode).collect();
+        let modes: Modes = strides.iter().map(|&(mode, _)| mode).collect();
         let value = self.reduce(value, &modes);
         self.outputs.push((value, strides));
     }
@@ -121,16 +136,15 @@ impl Graph {
         strides
     }
 
-    fn push(&mut self, source: Source, modes: Vec<usize>, phase: Phase) -> Value {
+    fn push(&mut self, source: Source, modes: Modes, phase: Phase) -> Value {
         let size = self.volume(&modes);
         self.nodes.push(Node { source, modes, phase, size, output: None });
         Value(self.nodes.len() - 1)
     }
 
-    fn union(&self, a: Value, b: Option<Value>) -> Vec<usize> {
-        let mut modes = [self.modes(a), b.map_or(&[], |b| self.modes(b))].concat();
-        modes.sort_unstable();
-        modes.dedup();
+    fn union(&self, a: Value, b: Option<Value>) -> Modes {
+        let mut modes = Modes::new();
+        merge(self.modes(a), b.map_or(&[], |b| self.modes(b)), |mode, _| modes.push(mode));
         modes
     }
 
@@ -173,11 +187,11 @@ impl Graph {
     }
 
     /// Every mode that the step computing `value` loops over.
-    pub(super) fn step_modes(&self, value: Value) -> Vec<usize> {
+    pub(super) fn step_modes(&self, value: Value) -> Modes {
         match self.node(value).source {
             Source::Step(a, None) if self.node(value).output.is_some() => self.union(a, Some(value)),
             Source::Step(a, b) => self.union(a, b),
-            Source::Input { .. } => Vec::new(),
+            Source::Input { .. } => Modes::new(),
         }
     }
 

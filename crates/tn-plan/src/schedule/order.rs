@@ -6,10 +6,12 @@
 
 use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
 use super::Target;
 use super::fork::Unit;
 use super::fuse::Group;
-use super::graph::{Graph, Strides, Value, stride_of};
+use super::graph::{Graph, Modes, Strides, Value, stride_of};
 use super::sequence::Sequence;
 
 /// The cost of repacking one element, in multiply-adds.
@@ -31,8 +33,23 @@ pub(super) fn strides(graph: &Graph, sequence: &Sequence, units: &[Unit], target
     for group in groups() {
         for &step in group.steps.iter().filter(|&&step| graph.given_strides(step).is_none()) {
             let next = sequence.reader(step).and_then(|reader| group_of[reader.0]).unwrap_or(group);
-            let chooser =
-                Chooser { graph, sequence, strides: &strides, step, group, next, lanes: target.lanes() };
+            let work_of = |step: Value| graph.volume(&graph.step_modes(step)) + graph.size(step);
+            let chooser = Chooser {
+                graph,
+                sequence,
+                strides: &strides,
+                step,
+                group,
+                next,
+                lanes: target.lanes(),
+                work: work_of(step),
+                reader_work: sequence.reader(step).map_or(0.0, work_of),
+                lifetimes: graph
+                    .modes(step)
+                    .iter()
+                    .map(|&mode| sequence.lifetime(graph, step, mode))
+                    .collect(),
+            };
             let order =
                 if target.vector_bytes == 0 { chooser.matrix_order() } else { chooser.vector_order() };
             let mut stride = 1;
@@ -59,16 +76,21 @@ struct Chooser<'a> {
     /// The group of the step that reads this one.
     next: &'a Group,
     lanes: usize,
+    /// The multiply-adds and the elements of the result, of this step and of the one that reads it.
+    work: f64,
+    reader_work: f64,
+    /// For each mode of the result, in their order, how many later steps still hold it.
+    lifetimes: Modes,
 }
 
 impl Chooser<'_> {
     /// Fastest first: the right operand's own modes, the left one's, then the batch, which is how
     /// a matrix product writes them. The side whose modes the reader sums goes fastest.
-    fn matrix_order(&self) -> Vec<usize> {
-        let operands: Vec<Value> = self.graph.operands(self.step).collect();
+    fn matrix_order(&self) -> Modes {
+        let operands: SmallVec<[Value; 2]> = self.graph.operands(self.step).collect();
         let is_batch =
             |mode| operands.len() == 2 && operands.iter().all(|&operand| self.graph.holds(operand, mode));
-        let (batch, mut sides): (Vec<usize>, Vec<Vec<usize>>) = (
+        let (batch, mut sides): (Modes, SmallVec<[Modes; 6]>) = (
             self.kept(operands[0]).into_iter().filter(|&mode| is_batch(mode)).collect(),
             operands
                 .iter()
@@ -80,12 +102,17 @@ impl Chooser<'_> {
     }
 
     /// Fastest first: the lanes, the other operand's new modes, the rest, and last the loop modes.
-    fn vector_order(&self) -> Vec<usize> {
-        let mut operands: Vec<Value> = self.graph.operands(self.step).collect();
+    fn vector_order(&self) -> Modes {
+        let mut operands: SmallVec<[Value; 2]> = self.graph.operands(self.step).collect();
         operands.sort_by(|&x, &y| self.graph.size(y).total_cmp(&self.graph.size(x)));
-        let mut best = (f64::INFINITY, Vec::new(), operands[0]);
+        let mut best = (f64::INFINITY, Modes::new(), operands[0]);
+        let mut priced = SmallVec::<[Modes; 12]>::new();
         for &operand in &operands {
             for lanes in self.candidates(operand, operands.iter().copied().find(|&other| other != operand)) {
+                if priced.contains(&lanes) {
+                    continue;
+                }
+                priced.push(Modes::from_slice(&lanes));
                 let cost = self.cost(&lanes, &operands);
                 if cost < best.0 {
                     best = (cost, lanes, operand);
@@ -93,16 +120,15 @@ impl Chooser<'_> {
             }
         }
         let (_, mut order, source) = best;
-        let mut add = |modes: Vec<usize>, until: usize| {
+        let mut add = |modes: Modes, until: usize| {
             for mode in modes {
                 if !order.contains(&mode) && self.run(&order) < until {
                     order.push(mode);
                 }
             }
         };
-        let unlooped = |operand| {
-            self.kept(operand).into_iter().filter(|&mode| !self.is_looped(mode)).collect::<Vec<_>>()
-        };
+        let unlooped =
+            |operand| self.kept(operand).into_iter().filter(|&mode| !self.is_looped(mode)).collect::<Modes>();
         add(
             unlooped(source).into_iter().filter(|&mode| self.lifetime(mode) > 0).collect(),
             RUN_VECTORS * self.lanes,
@@ -116,23 +142,22 @@ impl Chooser<'_> {
     }
 
     /// Lanes worth pricing: those that `operand` has already, and its longest-lived modes.
-    fn candidates(&self, operand: Value, other: Option<Value>) -> Vec<Vec<usize>> {
+    fn candidates(&self, operand: Value, other: Option<Value>) -> SmallVec<[Modes; 6]> {
         let is_batch = |mode| other.is_some_and(|other| self.graph.holds(other, mode));
         let mut usable = self.kept(operand);
-        usable.retain(|&mode| !self.is_looped(mode));
-        let present: Vec<usize> = usable[..self.contiguous(operand, &usable)].to_vec();
+        usable.retain(|&mut mode| !self.is_looped(mode));
+        let present: Modes = Modes::from_slice(&usable[..self.contiguous(operand, &usable)]);
         let mut lasting = usable;
-        lasting.sort_by_cached_key(|&mode| Reverse((self.lifetime(mode), self.output_rank(mode))));
+        lasting.sort_by_key(|&mode| Reverse((self.lifetime(mode), self.output_rank(mode))));
         let uniform =
             present.iter().take_while(|&&mode| is_batch(mode) == is_batch(present[0])).copied().collect();
         let surviving = present.iter().take_while(|&&mode| self.lifetime(mode) > 0).copied().collect();
-        let (batch, own): (Vec<usize>, Vec<usize>) = lasting.iter().partition(|&&mode| is_batch(mode));
-        let mut candidates = vec![uniform, surviving, present, own, batch, lasting];
+        let (batch, own): (Modes, Modes) = lasting.iter().copied().partition(|&mode| is_batch(mode));
+        let mut candidates = SmallVec::from_buf([uniform, surviving, present, own, batch, lasting]);
         for lanes in &mut candidates {
             let enough = (1..lanes.len()).find(|&count| self.filled(&lanes[..count]) >= FULL_LANES);
             lanes.truncate(enough.unwrap_or(lanes.len()));
         }
-        candidates.dedup();
         candidates
     }
 
@@ -141,9 +166,8 @@ impl Chooser<'_> {
     fn cost(&self, lanes: &[usize], operands: &[Value]) -> f64 {
         let graph = self.graph;
         let varies = |operand: Value| lanes.iter().any(|&mode| graph.holds(operand, mode));
-        let work_of = |step: Value| graph.volume(&graph.step_modes(step)) + graph.size(step);
         let lanewise = operands.iter().filter(|&&operand| varies(operand)).count() == 2;
-        let mut cost = work_of(self.step) * if lanewise { LANEWISE_COST } else { 1.0 };
+        let mut cost = self.work * if lanewise { LANEWISE_COST } else { 1.0 };
         for &operand in operands
             .iter()
             .filter(|&&operand| varies(operand) && self.contiguous(operand, lanes) < lanes.len())
@@ -160,7 +184,7 @@ impl Chooser<'_> {
         let shared =
             partner.map_or(0, |partner| lanes.iter().filter(|&&mode| graph.holds(partner, mode)).count());
         let mut reading =
-            work_of(reader) * (if shared > 0 { LANEWISE_COST } else { 1.0 } / self.filled(lanes) - 1.0);
+            self.reader_work * (if shared > 0 { LANEWISE_COST } else { 1.0 } / self.filled(lanes) - 1.0);
         reading +=
             partner.filter(|_| shared > 0).map_or(0.0, |partner| REPACK_COST * self.widened(partner, lanes));
         cost + reading.min(repack) + repack / (1 + life) as f64
@@ -173,9 +197,9 @@ impl Chooser<'_> {
     }
 
     /// The modes of `operand` that the result keeps, fastest first.
-    fn kept(&self, operand: Value) -> Vec<usize> {
-        let mut modes = self.graph.modes(operand).to_vec();
-        modes.retain(|&mode| self.graph.holds(self.step, mode));
+    fn kept(&self, operand: Value) -> Modes {
+        let mut modes = Modes::from_slice(self.graph.modes(operand));
+        modes.retain(|&mut mode| self.graph.holds(self.step, mode));
         modes.sort_by_key(|&mode| stride_of(&self.strides[operand.0], mode).unsigned_abs());
         modes
     }
@@ -206,7 +230,7 @@ impl Chooser<'_> {
     }
 
     fn lifetime(&self, mode: usize) -> usize {
-        self.sequence.lifetime(self.graph, self.step, mode)
+        self.graph.modes(self.step).binary_search(&mode).map_or(0, |at| self.lifetimes[at])
     }
 
     /// Higher for modes that are faster in the first output.

@@ -1,5 +1,7 @@
 //! The order in which steps run, and who reads each result.
 
+use smallvec::SmallVec;
+
 use super::graph::{Graph, Value};
 
 pub(super) struct Sequence {
@@ -19,7 +21,7 @@ impl Sequence {
         let held = |v: Value| if graph.is_step(v) { graph.size(v) } else { 0.0 };
         let mut peak = vec![0.0f64; count];
         let in_order = |peak: &[f64], value: Value| {
-            let mut operands: Vec<Value> = graph.operands(value).collect();
+            let mut operands: SmallVec<[Value; 2]> = graph.operands(value).collect();
             operands.sort_by(|&x, &y| (peak[y.0] - held(y)).total_cmp(&(peak[x.0] - held(x))));
             operands
         };

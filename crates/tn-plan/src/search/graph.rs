@@ -1,6 +1,6 @@
 //! The hypergraph that the search works on.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Structure;
 
@@ -30,7 +30,7 @@ impl Graph {
             origins: (0..extents.len()).collect(),
             ..Self::default()
         };
-        let tensors = (0..structure.num_operands()).map(|i| narrow(&structure.held_modes(i))).collect();
+        let tensors = (0..structure.num_operands()).map(|i| narrow(&structure.held(i))).collect();
         whole.subgraph(tensors, narrow(structure.output()))
     }
 
@@ -62,9 +62,10 @@ impl Graph {
 
     /// The [`subgraph`](Self::subgraph), and the number here of each of its modes.
     pub(super) fn renumbered(&self, mut tensors: Vec<Vec<u32>>, mut output: Vec<u32>) -> (Self, Vec<u32>) {
-        let mut uses = FxHashMap::<u32, (u32, Option<u32>)>::default();
+        let axes = tensors.iter().map(Vec::len).sum::<usize>().min(self.weights.len());
+        let mut uses = FxHashMap::<u32, (u32, Option<u32>)>::with_capacity_and_hasher(axes, FxBuildHasher);
         tensors.iter().flatten().chain(&output).for_each(|&mode| uses.entry(mode).or_default().0 += 1);
-        let mut kept = Vec::new();
+        let mut kept = Vec::with_capacity(uses.len());
         for modes in tensors.iter_mut().chain([&mut output]) {
             modes.retain_mut(|mode| {
                 let old = *mode as usize;

@@ -4,7 +4,7 @@ use super::micro::{Kind, MOST_ROWS, REGISTERS_PER_ROW};
 use super::orientation::{CACHED_BYTES, Orientation, Role};
 use super::{A, B, C};
 use crate::isa::{LINE, Shape};
-use crate::tiling::{Growth, PerAxis, fastest_first};
+use crate::tiling::{Growth, PerAxis, fastest_first, filled};
 
 /// A tile of a large product sums over this many bytes of terms. More terms mean fewer passes over the
 /// result, but the tiles of `a` and `b` then take more cache.
@@ -36,6 +36,8 @@ const THREAD_WORK: usize = 6000;
 /// With this many tiles for each thread, their number need not be a multiple of the threads. A higher number
 /// balances the threads better, but makes tiles smaller.
 const EVEN_TILES: usize = 6;
+/// A small step is cut into one tile for each thread if that keeps them busy for this share of the time.
+const EVEN_SHARES: f64 = 0.83;
 /// Threads may share one long sum if the result is at most this large. Each then fills a copy of the result,
 /// and one thread adds up the copies.
 const PRIVATE_RESULT_BYTES: usize = 256 << 10;
@@ -81,12 +83,36 @@ impl Blocking {
         let long = sums >= groups && sums / SHARED_SUM_RATIO >= threads * rows.max(columns);
         let splits_sums = threads > 1 && sizes[C] <= PRIVATE_RESULT_BYTES && long;
         let orders = [A, B, C].map(|x| fastest_first(&view.axes, x));
-        let tile = Blocker { view, whole, width, threads, splits_sums, orders, sizes }.tile(shape);
+        let blocker = Blocker { view, whole, width, threads, splits_sums, orders, sizes };
+        let tile = blocker.tile_of_a_small_step().unwrap_or_else(|| blocker.tile(shape));
         Self { tile, threads, splits_sums }
     }
 }
 
 impl Blocker<'_> {
+    /// One tile for each thread, if the whole step is small and some axis of the result is easy to share.
+    fn tile_of_a_small_step(&self) -> Option<PerAxis<usize>> {
+        let view = self.view;
+        let is_small = self.sizes.iter().all(|&size| size <= PASSING_BYTES)
+            && view.far == [false; 3]
+            && view.in_role(&self.whole, Role::Sum) <= self.most_sums()
+            && Role::ALL.into_iter().all(|role| self.entries(&self.whole, role) <= MOST_ENTRIES);
+        if !is_small || self.splits_sums {
+            return None;
+        }
+        let mut tile = PerAxis::from_slice(&self.whole);
+        if self.threads > 1 {
+            // Cutting the slowest axis of the result keeps the threads out of each other's cache lines.
+            let slowest = *self.orders[C].last()?;
+            tile[slowest] = self.whole[slowest].div_ceil(self.threads);
+            let is_even = filled(self.whole[slowest], self.threads) >= EVEN_SHARES;
+            if !is_even || view.lanes.axes.contains(&slowest) || !self.shares_well(&tile) {
+                return None;
+            }
+        }
+        Some(tile)
+    }
+
     /// Grows the tile in order of need: lanes, cache lines, sums, a block of rows, columns, the rest.
     fn tile(&self, shape: Shape) -> PerAxis<usize> {
         let (view, mut growth) = (self.view, self.lanes(shape));

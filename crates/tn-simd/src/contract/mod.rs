@@ -5,6 +5,7 @@
 //! and `micro` multiplies.
 
 mod blocking;
+mod estimate;
 mod finish;
 mod micro;
 mod orientation;

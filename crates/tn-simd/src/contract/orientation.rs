@@ -65,68 +65,98 @@ impl Lanes {
             (Kind::Lanewise, false, |s| s[C] != 0),
             (Kind::Dot, false, |s| s[C] == 0),
         ];
-        let (axes, mut found) = (&problem.axes, SmallVec::<[Lanes; 8]>::new());
-        for ((kind, swapped, member), x) in
-            classes.into_iter().flat_map(|class| [C, A, B].map(|x| (class, x)))
-        {
-            let mut order = fastest_first(axes, x);
-            // An axis that no operand has is the sum of a broadcast.
-            order.extend((0..axes.len()).filter(|&at| x == A && axes[at].strides == [0; 3]));
-            order.retain(|at| member(axes[*at].strides));
-            let run = |count: usize| order[..count].iter().map(|&at| axes[at].extent).product::<usize>();
-            let enough = (1..order.len())
-                .find(|&count| filled(run(count), width) >= FULL_LANES)
-                .unwrap_or(order.len());
-            let contiguous = [A, B, C].map(|x| packed(axes, &order[..enough], x, problem.number.bytes()).0);
-            for count in contiguous.into_iter().chain([enough]).filter(|&count| count > 0) {
-                for lanes in (Lanes { kind, swapped, axes: order[..count].into() }).forms(axes) {
-                    found.extend((!found.contains(&lanes)).then_some(lanes));
+        let axes = &problem.axes[..];
+        let mut orders = [C, A, B].map(|x| fastest_first(axes, x));
+        // An axis that no operand has is the sum of a broadcast, and is listed with those of `a`.
+        orders[1].extend((0..axes.len()).filter(|&at| axes[at].strides == [0; 3]));
+        let mut found = SmallVec::<[Lanes; 8]>::new();
+        for (kind, swapped, member) in classes {
+            let orders = orders.each_ref().map(|order| enough_for_a_vector(axes, order, member, width));
+            for (at, order) in orders.iter().enumerate() {
+                if order.is_empty() || orders[..at].contains(order) {
+                    continue;
+                }
+                let contiguous = |x: usize| packed(axes, order, x, problem.number.bytes()).0;
+                let counts = match order.len() {
+                    1 => [1, 0, 0, 0],
+                    all => [contiguous(A), contiguous(B), contiguous(C), all],
+                };
+                for count in counts.into_iter().filter(|&count| count > 0) {
+                    let over = &order[..count];
+                    for (kind, swapped) in forms(axes, over, kind, swapped).into_iter().flatten() {
+                        let is_same = |known: &Lanes| {
+                            known.kind == kind && known.swapped == swapped && *known.axes == *over
+                        };
+                        if !found.iter().any(is_same) {
+                            found.push(Lanes { kind, swapped, axes: PerAxis::from_slice(over) });
+                        }
+                    }
                 }
             }
         }
         found
     }
 
-    /// The kinds of kernel that can run over these lanes.
-    fn forms(self, axes: &[ByteAxis<3>]) -> impl Iterator<Item = Lanes> + use<> {
-        let lacks = |x: usize| self.axes.iter().all(|&at| axes[at].strides[x] == 0);
-        let own = |x: usize| {
-            let beside = (0..axes.len()).filter(|at| !self.axes.contains(at)).map(|at| axes[at]);
-            beside
-                .filter(|axis| axis.strides[C] != 0 && axis.strides[A + B - x] == 0)
-                .map(|axis| axis.extent)
-                .product::<usize>()
-        };
-        let forms = match self.kind {
-            // Lanes that one operand lacks altogether are a broadcast, which is a candidate already.
-            Kind::Lanewise if lacks(A) || lacks(B) => [None, None],
-            Kind::Lanewise => {
-                let paired = (own(A).min(own(B)) == 1).then(|| Lanes { kind: Kind::Paired, ..self.clone() });
-                [paired, Some(Lanes { swapped: own(B) > own(A), ..self.clone() })]
-            }
-            _ => [Some(self), None],
-        };
-        forms.into_iter().flatten()
+    /// The part that axis `at` plays, given its strides after any swap.
+    pub(super) fn role(&self, at: usize, strides: [isize; 3]) -> Role {
+        match (strides, self.kind) {
+            ([_, _, 0], _) => Role::Sum,
+            (_, Kind::Paired) => Role::Row,
+            (_, Kind::Lanewise) if self.axes.contains(&at) => Role::Group,
+            ([_, 0, _], _) => Role::Row,
+            ([0, _, _], _) => Role::Column,
+            _ => Role::Group,
+        }
     }
+}
+
+/// The kinds of kernel that can run over these lanes of one class, each with whether it swaps `a` and `b`.
+fn forms(axes: &[ByteAxis<3>], lanes: &[usize], kind: Kind, swapped: bool) -> [Option<(Kind, bool)>; 2] {
+    if kind != Kind::Lanewise {
+        return [Some((kind, swapped)), None];
+    }
+    // Lanes that one operand lacks altogether are a broadcast, which is a candidate already.
+    let lacks = |x: usize| lanes.iter().all(|&at| axes[at].strides[x] == 0);
+    if lacks(A) || lacks(B) {
+        return [None, None];
+    }
+    let [own_a, own_b] = [B, A].map(|other| {
+        let beside = (0..axes.len()).filter(|at| !lanes.contains(at)).map(|at| axes[at]);
+        let own = beside.filter(|axis| axis.strides[C] != 0 && axis.strides[other] == 0);
+        own.map(|axis| axis.extent).product::<usize>()
+    });
+    [(own_a.min(own_b) == 1).then_some((Kind::Paired, swapped)), Some((kind, own_b > own_a))]
+}
+
+/// The first axes of `order` that are members of a class, as many as it takes to fill vectors of `width`.
+fn enough_for_a_vector(
+    axes: &[ByteAxis<3>],
+    order: &[usize],
+    member: fn([isize; 3]) -> bool,
+    width: usize,
+) -> PerAxis<usize> {
+    let mut taken = PerAxis::new();
+    let mut run = 1;
+    for &at in order.iter().filter(|&&at| member(axes[at].strides)) {
+        taken.push(at);
+        run *= axes[at].extent;
+        if filled(run, width) >= FULL_LANES {
+            break;
+        }
+    }
+    taken
 }
 
 impl Orientation {
     pub(super) fn new(problem: &Problem, lanes: Lanes) -> Self {
-        let (mut axes, element) = (problem.axes.clone(), problem.number.bytes());
+        let mut axes = PerAxis::from_slice(&problem.axes);
+        let element = problem.number.bytes();
         let mut far = [A, B, C].map(|x| problem.cold[x] || problem.whole_bytes[x] > CACHED_BYTES);
         if lanes.swapped {
             far.swap(A, B);
             axes.iter_mut().for_each(|axis| axis.strides.swap(A, B));
         }
-        let role = |(at, axis): (usize, &ByteAxis<3>)| match (axis.strides, lanes.kind) {
-            ([_, _, 0], _) => Role::Sum,
-            (_, Kind::Paired) => Role::Row,
-            (_, Kind::Lanewise) if lanes.axes.contains(&at) => Role::Group,
-            ([_, 0, _], _) => Role::Row,
-            ([0, _, _], _) => Role::Column,
-            _ => Role::Group,
-        };
-        let roles = axes.iter().enumerate().map(role).collect();
+        let roles = axes.iter().enumerate().map(|(at, axis)| lanes.role(at, axis.strides)).collect();
         let scattered = [A, B, C]
             .map(|x| lanes.vectorises(x) && packed(&axes, &lanes.axes, x, element).0 < lanes.axes.len());
         Self { lanes, axes, roles, element, far, scattered }
@@ -143,11 +173,13 @@ impl Orientation {
 
     /// The product of the tile's extents over the axes that `test` accepts.
     pub(super) fn product(&self, tile: &[usize], test: impl Fn(usize) -> bool) -> usize {
-        (0..tile.len()).filter(|&at| tile[at] > 1 && test(at)).fold(1, |all, at| all.saturating_mul(tile[at]))
+        let counted = tile.iter().enumerate().filter(|&(at, &extent)| extent > 1 && test(at));
+        counted.fold(1, |all, (_, &extent)| all.saturating_mul(extent))
     }
 
     pub(super) fn in_role(&self, tile: &[usize], role: Role) -> usize {
-        self.product(tile, |at| self.roles[at] == role)
+        let roles = &self.roles[..];
+        self.product(tile, |at| roles[at] == role)
     }
 
     /// The bytes of the operand's tile, as the kernel sees it.

@@ -1,7 +1,10 @@
 //! Choosing how to run a contraction. Every reasonable choice of lanes gets a tile and buffers for
 //! the operands that must be repacked on the way, and is priced; the cheapest wins.
 
+use smallvec::SmallVec;
+
 use super::blocking::Blocking;
+use super::estimate::OneTile;
 use super::micro::{Kind, MOST_ROWS};
 use super::orientation::{CACHED_BYTES, Lanes, Orientation, Role};
 use super::{A, B, C, Problem};
@@ -9,6 +12,9 @@ use crate::isa::{LINE, Shape};
 use crate::tiling::{ByteAxis, PerAxis, fastest_first, filled, narrowed};
 use crate::transpose::TileCopy;
 
+/// A step that is estimated to take fewer cycles than this, on operands in cache, takes the lanes with the best
+/// estimate. A higher bound makes more steps quick to prepare, but overlooks what their tiles cost.
+const SHORT_CYCLES: f64 = 200e3;
 /// A strategy priced beyond this many times the lowest is not offered for autotuning.
 const WORTH_TRYING: f64 = 3.0;
 /// Lines a multiple of this apart compete for the same few places in the second-level cache.
@@ -30,7 +36,7 @@ const PACKING_EFFORT: usize = 3;
 // on a processor, compare a network's profile before and after `Network::autotune`, which times them.
 
 /// The cycles to start a tile, or the copy of one.
-const TILE_CYCLES: f64 = 60.0;
+pub(super) const TILE_CYCLES: f64 = 60.0;
 /// The cycles to start a register block of rows and columns.
 const BLOCK_CYCLES: f64 = 14.0;
 /// The cycles to fetch one byte from beyond the thread's own cache.
@@ -67,15 +73,45 @@ pub(super) struct Strategy {
 impl Strategy {
     /// The cheapest strategy, or the one that the problem's variant names.
     pub(super) fn best(problem: &Problem, shape: Shape, threads: usize) -> Self {
+        let candidates = Lanes::candidates(problem, shape.bytes / problem.number.bytes());
+        if let Some(lanes) = Self::lanes_of_a_short_step(problem, &candidates, shape) {
+            return Self::new(Orientation::new(problem, lanes.clone()), shape, threads);
+        }
         let price = |lanes| {
             let strategy = Self::new(Orientation::new(problem, lanes), shape, threads);
             (strategy.price(problem, shape), Box::new(strategy))
         };
-        let mut priced: Vec<_> =
-            Lanes::candidates(problem, shape.bytes / problem.number.bytes()).into_iter().map(price).collect();
+        let mut priced: Vec<_> = candidates.into_iter().map(price).collect();
         priced.sort_by(|x, y| x.0.total_cmp(&y.0));
         let worth_trying = priced.partition_point(|found| found.0 <= priced[0].0 * WORTH_TRYING);
         *priced.swap_remove(problem.variant.min(worth_trying - 1)).1
+    }
+
+    /// The best lanes if the step is so short that pricing whole strategies would take longer than running it.
+    /// Each is priced as if the step were one tile, and its copies only if it can still win.
+    fn lanes_of_a_short_step<'l>(
+        problem: &Problem,
+        candidates: &'l [Lanes],
+        shape: Shape,
+    ) -> Option<&'l Lanes> {
+        let is_cached = problem.whole_bytes.iter().all(|&bytes| bytes <= CACHED_BYTES);
+        if problem.variant > 0 || !is_cached {
+            return None;
+        }
+        let estimate = |lanes| OneTile::new(problem, lanes, shape);
+        let mut estimates: SmallVec<[OneTile<'_>; 12]> = candidates.iter().map(estimate).collect();
+        estimates.sort_unstable_by(|x, y| x.least_cycles.total_cmp(&y.least_cycles));
+        let mut best = (SHORT_CYCLES, None);
+        for estimate in &estimates {
+            if estimate.least_cycles >= best.0 {
+                break;
+            }
+            let cycles = estimate.cycles(problem, shape);
+            if cycles < best.0 {
+                best = (cycles, Some(estimate.lanes));
+            }
+        }
+        best.1
     }
 
     fn new(view: Orientation, shape: Shape, threads: usize) -> Self {
@@ -227,7 +263,7 @@ impl Strategy {
 pub(super) struct BlockShape {
     pub rows: usize,
     pub columns: usize,
-    cycles: f64,
+    pub cycles: f64,
 }
 
 impl BlockShape {

@@ -10,7 +10,7 @@ use super::orientation::Role;
 use super::strategy::{BlockShape, Strategy};
 use super::{A, B, C, Problem};
 use crate::isa::{Isa, LINE, WORD};
-use crate::tiling::{ByteAxis, Footprint, PerAxis, Prefetchers, fastest_first, narrowed, offsets};
+use crate::tiling::{ByteAxis, Footprint, PerAxis, Prefetchers, narrowed, offsets, repeated};
 use crate::transpose::TileCopy;
 
 /// Summing this many terms takes as long as a fetch from memory. From there on the kernel has time to ask for
@@ -20,8 +20,8 @@ const LONG_SUMS: usize = 48;
 #[derive(Debug)]
 pub(super) struct Tile {
     /// Into each operand's buffer, and out of the result's.
-    pub pack: [Option<TileCopy>; 3],
-    pub unpack: Option<TileCopy>,
+    pub pack: [Option<Box<TileCopy>>; 3],
+    pub unpack: Option<Box<TileCopy>>,
     /// Empty for an operand that is not worth prefetching.
     pub footprints: [Footprint; 3],
     /// How often the kernels call each prefetcher.
@@ -55,44 +55,57 @@ impl Tile {
             element * lanes.axes.iter().map(|&at| extents[at]).product::<usize>(),
         );
         let whole_words = if lanes.kind == Kind::Dot { element } else { shape.bytes } / WORD;
-        let table = |role: Role, leading: usize| -> Vec<Entry> {
-            let mut order = fastest_first(&axes, leading);
-            order.extend((0..axes.len()).filter(|&at| axes[at].strides[leading] == 0));
-            let outer = offsets(
-                order
-                    .into_iter()
-                    .filter(|at| strategy.view.roles[*at] == role && !lanes.axes.contains(at))
-                    .map(|at| axes[at]),
-            );
-            if role != lane_role {
-                return outer.into_iter().map(|offsets| Entry { offsets, words: whole_words }).collect();
+        let roles = &strategy.view.roles[..];
+        let vectors = (0..run).step_by(shape.bytes).map(|start| Entry {
+            offsets: [A, B, C].map(|x| if lanes.vectorises(x) { start as isize } else { 0 }),
+            words: (run - start).min(shape.bytes) / WORD,
+        });
+        // The axes of a role that the lanes do not run over, by their strides in one operand.
+        let outer = |role: Role, leading: usize| {
+            let mut outer = PerAxis::new();
+            for (at, axis) in axes.iter().enumerate() {
+                if roles[at] == role && !lanes.axes.contains(&at) {
+                    outer.push(*axis);
+                }
             }
-            let vector = |outer: [isize; 3], start: usize| Entry {
-                offsets: [A, B, C].map(|x| outer[x] + if lanes.vectorises(x) { start as isize } else { 0 }),
-                words: (run - start).min(shape.bytes) / WORD,
-            };
+            outer.sort_by_key(|axis: &ByteAxis<3>| axis.strides[leading].unsigned_abs().wrapping_sub(1));
             outer
-                .into_iter()
-                .flat_map(|outer| (0..run).step_by(shape.bytes).map(move |start| vector(outer, start)))
-                .collect()
         };
-        let (groups, rows) = (table(Role::Group, C), table(Role::Row, C));
-        let columns: Vec<[isize; 3]> = table(Role::Column, C).iter().map(|entry| entry.offsets).collect();
-        let all_sums = table(Role::Sum, A);
-        let is_short = |entry: &Entry| lanes.kind == Kind::Dot && entry.words * WORD < shape.bytes;
-        let sums = |short| {
-            all_sums
-                .iter()
-                .filter(|entry| is_short(entry) == short)
-                .map(|entry| [entry.offsets[A], entry.offsets[B]])
-                .collect()
+        let table = |role: Role| {
+            let moved = |entry: Entry, axis: &ByteAxis<3>| Entry {
+                offsets: [A, B, C].map(|x| entry.offsets[x] + axis.strides[x]),
+                ..entry
+            };
+            match role == lane_role {
+                true => repeated(vectors.clone(), &outer(role, C), moved),
+                false => repeated(
+                    [Entry { offsets: [0; 3], words: whole_words }].into_iter(),
+                    &outer(role, C),
+                    moved,
+                ),
+            }
         };
+        let groups = table(Role::Group);
+        let rows = table(Role::Row);
+        let columns = offsets(outer(Role::Column, C));
+
+        // Where the lanes run over sums, the last vector of a run may be short, and is listed apart.
+        let whole_vectors = if lanes.kind == Kind::Dot { run / shape.bytes } else { 1 };
+        let all_vectors = if lanes.kind == Kind::Dot { run.div_ceil(shape.bytes) } else { 1 };
+        let summed = outer(Role::Sum, A);
+        let terms = |vectors: Range<usize>| {
+            let starts = vectors.map(|vector| [(vector * shape.bytes) as isize; 2]);
+            repeated(starts, &summed, |[a, b], axis| [a + axis.strides[A], b + axis.strides[B]])
+        };
+        let sums = terms(0..whole_vectors);
+        let short_sums = terms(whole_vectors..all_vectors);
+        let all_sums = sums.len() + short_sums.len();
 
         let BlockShape { rows: most_rows, columns: most_columns, .. } = BlockShape::best(
             lanes.kind,
             problem.number.complex,
             shape,
-            [rows.len(), columns.len(), all_sums.len()],
+            [rows.len(), columns.len(), all_sums],
         );
         let mut kernels = SmallVec::new();
         for (m, row_range) in even_blocks(rows.len(), most_rows) {
@@ -108,31 +121,32 @@ impl Tile {
             }
         }
 
-        let copy =
-            |x: usize, back: bool| Some(TileCopy::new(&strategy.copy_axes(x, extents, back)?, element, isa));
+        let copy = |x: usize, back: bool| {
+            Some(Box::new(TileCopy::new(&strategy.copy_axes(x, extents, back)?, element, isa)))
+        };
         let mut outer_strides = (0..axes.len())
             .filter(|at| !lanes.axes.contains(at) && extents[*at] > 1)
             .map(|at| axes[at].strides[C]);
         // Over long sums, the kernel asks for the result's lines itself.
         let prefetched = |x: usize| {
-            strategy.view.far[x] && (x != C || strategy.buffers[C].is_some() || all_sums.len() < LONG_SUMS)
+            strategy.view.far[x] && (x != C || strategy.buffers[C].is_some() || all_sums < LONG_SUMS)
         };
-        let original = narrowed(&strategy.view.axes, extents);
+        let original = || narrowed(&strategy.view.axes, extents);
         Self {
             pack: [A, B, C].map(|x| copy(x, false)),
             unpack: copy(C, true),
             footprints: [A, B, C].map(|x| {
-                if prefetched(x) { Footprint::new(&original, x, element) } else { Footprint::default() }
+                if prefetched(x) { Footprint::new(&original(), x, element) } else { Footprint::default() }
             }),
             fetches: groups.len()
                 * rows.len().div_ceil(most_rows)
                 * columns.len().div_ceil(most_columns)
-                * all_sums.len().div_ceil(SUMS_PER_FETCH),
+                * all_sums.div_ceil(SUMS_PER_FETCH),
             aligned: lanes.kind != Kind::Dot
                 && run % LINE == 0
                 && outer_strides.all(|stride| stride % LINE as isize == 0),
-            sums: sums(false),
-            short_sums: sums(true),
+            sums,
+            short_sums,
             short_words: run % shape.bytes / WORD,
             groups,
             rows,

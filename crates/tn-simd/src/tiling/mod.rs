@@ -7,8 +7,8 @@ pub(crate) use nest::{Nest, Position, variants};
 pub(crate) use prefetch::{Footprint, Prefetcher, Prefetchers};
 use smallvec::SmallVec;
 
-/// A list with an entry per axis.
-pub(crate) type PerAxis<T> = SmallVec<[T; 24]>;
+/// A list with an entry per axis. Most steps have few axes, and room for more would make every list slow to move.
+pub(crate) type PerAxis<T> = SmallVec<[T; 8]>;
 
 /// An extent, with a stride in bytes for each of `N` operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,22 +34,37 @@ impl Address {
 
 /// The offsets of every index of `axes`, the first axis fastest.
 pub(crate) fn offsets<const N: usize>(axes: impl IntoIterator<Item = ByteAxis<N>>) -> Vec<[isize; N]> {
-    let mut table = vec![[0; N]];
+    let axes: PerAxis<ByteAxis<N>> = axes.into_iter().collect();
+    repeated([[0; N]].into_iter(), &axes, |before, axis| std::array::from_fn(|x| before[x] + axis.strides[x]))
+}
+
+/// A table that starts with the entries `first`, and repeats them for every index of `axes`, the first axis
+/// fastest. `moved` gives an entry one index further along an axis.
+pub(crate) fn repeated<T: Copy, const N: usize>(
+    first: impl ExactSizeIterator<Item = T>,
+    axes: &[ByteAxis<N>],
+    moved: impl Fn(T, &ByteAxis<N>) -> T,
+) -> Vec<T> {
+    let len = axes.iter().fold(first.len(), |len, axis| len * axis.extent);
+    let mut table = Vec::with_capacity(len);
+    table.extend(first.take(len));
     for axis in axes {
-        let len = table.len();
-        table.reserve(len * axis.extent.saturating_sub(1));
-        for at in len..len * axis.extent {
-            let before = table[at - len];
-            table.push(std::array::from_fn(|operand| before[operand] + axis.strides[operand]));
+        let period = table.len();
+        for at in period..period * axis.extent {
+            table.push(moved(table[at - period], axis));
         }
-        table.truncate(len * axis.extent);
     }
     table
 }
 
 /// The axes that `operand` has, by their index, fastest first.
 pub(crate) fn fastest_first<const N: usize>(axes: &[ByteAxis<N>], operand: usize) -> PerAxis<usize> {
-    let mut order: PerAxis<usize> = (0..axes.len()).filter(|&at| axes[at].strides[operand] != 0).collect();
+    let mut order = PerAxis::new();
+    for (at, axis) in axes.iter().enumerate() {
+        if axis.strides[operand] != 0 {
+            order.push(at);
+        }
+    }
     order.sort_unstable_by_key(|&at| (axes[at].strides[operand].unsigned_abs(), at));
     order
 }

@@ -3,6 +3,8 @@
 //! Where a tile's extent does not divide its axis, the last tile along it is shorter. Each such
 //! axis has a bit, and a tile's variant is the set of axes along which it is short.
 
+use smallvec::SmallVec;
+
 use super::{ByteAxis, PerAxis};
 
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +76,7 @@ impl<const N: usize> Nest<N> {
         };
         let (mut rest, left) = (bound(part), bound(part + 1) - bound(part));
         let mut walk =
-            Walk { nest: self, index: PerAxis::new(), at: Position { offsets: [0; N], variant: 0 }, left };
+            Walk { nest: self, index: SmallVec::new(), at: Position { offsets: [0; N], variant: 0 }, left };
         for l in &self.loops {
             let index = if rest == 0 { 0 } else { rest % l.count };
             rest = if rest == 0 { 0 } else { rest / l.count };
@@ -105,7 +107,8 @@ impl<const N: usize> Position<N> {
 
 pub(crate) struct Walk<'a, const N: usize> {
     nest: &'a Nest<N>,
-    index: PerAxis<usize>,
+    /// It has room for many loops, so that a walk allocates nothing.
+    index: SmallVec<[usize; 24]>,
     at: Position<N>,
     left: usize,
 }

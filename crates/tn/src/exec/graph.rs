@@ -1,10 +1,11 @@
 //! A plan as a graph of contractions: forward to the result, or back again to the gradients.
 
+use smallvec::SmallVec;
 use tn_plan::Plan;
 use tn_plan::schedule::{Graph, Phase, Value};
 
 /// The (mode, stride) pairs of a tensor that the graph reads or writes.
-pub(super) type Axes = Vec<(usize, isize)>;
+pub(super) type Axes = SmallVec<[(usize, isize); 6]>;
 
 /// An input of the graph.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,18 +22,27 @@ pub(super) struct Tree<'a> {
     extents: &'a [usize],
     /// The operands, then each pair's result.
     values: Vec<Value>,
+    /// The modes of each pair's result.
     modes: Vec<Vec<usize>>,
 }
 
 impl<'a> Tree<'a> {
     /// `extents` are those of the modes within one slice.
     pub(super) fn new(plan: &'a Plan, extents: &'a [usize], operands: &[Input]) -> Self {
-        let held = (0..operands.len()).map(|operand| plan.structure().held_modes(operand));
-        let modes = held.chain(plan.intermediate_modes()).collect();
-        let mut tree = Self { plan, graph: Graph::new(extents), extents, values: Vec::new(), modes };
-        tree.values = operands.iter().map(|operand| tree.input(operand)).collect();
+        let modes = plan.intermediate_modes();
+        let mut tree = Self {
+            plan,
+            graph: Graph::new(extents),
+            extents,
+            values: Vec::with_capacity(2 * operands.len()),
+            modes,
+        };
+        for operand in operands {
+            let value = tree.input(operand);
+            tree.values.push(value);
+        }
         for &[a, b] in plan.pairs() {
-            let keep = &tree.modes[tree.values.len()];
+            let keep = &tree.modes[tree.values.len() - operands.len()];
             tree.values.push(tree.graph.contract(tree.values[a], tree.values[b], keep));
         }
         tree
@@ -67,7 +77,11 @@ impl<'a> Tree<'a> {
         for (step, &[a, b]) in self.plan.pairs().iter().enumerate().rev() {
             for (child, sibling) in [(a, b), (b, a)].into_iter().filter(|&(child, _)| needed[child]) {
                 let parent = adjoints[operands + step];
-                adjoints[child] = self.graph.contract(parent, self.values[sibling], &self.modes[child]);
+                let keep = match child.checked_sub(operands) {
+                    Some(step) => self.modes[step].clone(),
+                    None => self.plan.structure().held_modes(child),
+                };
+                adjoints[child] = self.graph.contract(parent, self.values[sibling], &keep);
             }
         }
         wanted.into_iter().for_each(|(operand, axes)| self.graph.output(adjoints[operand], axes));

@@ -1,6 +1,8 @@
 //! The plans and the idle workspaces that `einsum` keeps between calls.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +23,10 @@ const RECENT_OPERANDS: usize = 1 << 15;
 const IDLE_BYTES: u64 = 64 << 20;
 /// The most idle workspaces. There is one for each device and each thread that has called at the same time.
 const IDLE_WORKSPACES: usize = 64;
+
+/// Each thread keeps so many expressions parsed, of up to so many bytes. More take longer to search through.
+const PARSED_TEXTS: usize = 32;
+const PARSED_TEXT_BYTES: usize = 256;
 
 static CACHE: Mutex<Cache> = Mutex::new(Cache::EMPTY);
 
@@ -81,6 +87,24 @@ impl Request<'_> {
     }
 }
 
+/// The structure of an expression's text. A sweep brings new shapes to a few expressions, so those stay parsed.
+fn bind_text(text: &str, shapes: &[&[usize]]) -> Result<Structure> {
+    thread_local! {
+        static PARSED: RefCell<VecDeque<(String, Expression)>> = const { RefCell::new(VecDeque::new()) };
+    }
+    if text.len() > PARSED_TEXT_BYTES {
+        return Ok(Expression::parse(text)?.bind(shapes)?);
+    }
+    PARSED.with_borrow_mut(|parsed| {
+        if let Some((_, expression)) = parsed.iter().find(|known| known.0 == text) {
+            return Ok(expression.bind(shapes)?);
+        }
+        parsed.push_front((text.into(), Expression::parse(text)?));
+        parsed.truncate(PARSED_TEXTS);
+        Ok(parsed[0].1.bind(shapes)?)
+    })
+}
+
 /// The request that made an entry.
 #[derive(Clone)]
 enum Origin {
@@ -102,7 +126,7 @@ impl Entry {
     pub(super) fn new(request: Request<'_>, operands: &[Operand<'_>]) -> Result<Self> {
         let shapes: SmallVec<[&[usize]; 8]> = operands.iter().map(Operand::shape).collect();
         let (structure, origin) = match request {
-            Request::Text(text) => (Expression::parse(text)?.bind(&shapes)?, Origin::Text(text.into())),
+            Request::Text(text) => (bind_text(text, &shapes)?, Origin::Text(text.into())),
             Request::Search(expression, options) => {
                 (expression.bind(&shapes)?, Origin::Search(expression.clone(), Box::new(options.clone())))
             }
