@@ -40,8 +40,8 @@ pub struct Conditioned {
     own_operands: Vec<OwnOperand>,
     /// Z is the contraction's value times 10 to this power.
     log10_scale: f64,
-    /// Whether a value of zero is believed. It takes a weight of zero, and no table wider than the element type.
-    may_be_zero: bool,
+    /// Whether any weight is zero. If none is, a Z of zero can only be an underflow.
+    has_zeros: bool,
 }
 
 /// The operand that a variable has to itself. Its weights times Z's gradient by it are the variable's marginal.
@@ -67,7 +67,7 @@ impl Conditioned {
         let has_zeros = tables.values().flatten().any(|log| !log.is_finite());
         let constant = tables.remove(&Vec::new()).map_or(0.0, |table| table[0]);
         let branches = branches::cut(&mut tables, &domains);
-        let Operands { own, others, log10_scale, has_wide_table } = Operands::new(tables, constant, dtype)?;
+        let Operands { own, others, log10_scale } = Operands::new(tables, constant, dtype)?;
 
         let own_tables = own.iter().map(|own| (vec![own.variable], own.weights.clone()));
         let (scopes, data): (Vec<_>, Vec<_>) = own_tables.chain(others).unzip();
@@ -84,7 +84,7 @@ impl Conditioned {
             branches,
             own_operands: own,
             log10_scale,
-            may_be_zero: has_zeros && !has_wide_table,
+            has_zeros,
         })
     }
 
@@ -113,7 +113,7 @@ impl Conditioned {
     pub fn log10_z(&self, results: &[Scaled]) -> Result<f64> {
         let value = results.first().ok_or_else(other_task)?;
         let mantissa = value.mantissa.cast(DType::F64)?.item::<f64>()?;
-        if mantissa == 0.0 && !self.may_be_zero {
+        if mantissa == 0.0 && !self.has_zeros {
             return Err(underflow(value));
         }
         Ok(mantissa.log10() + value.log10_scale() + self.log10_scale)
@@ -154,8 +154,6 @@ struct Operands {
     /// The scope and the weights of each further operand.
     others: Vec<(Vec<usize>, Vec<f64>)>,
     log10_scale: f64,
-    /// Whether some table spans more than the range of the element type.
-    has_wide_table: bool,
 }
 
 impl Operands {
@@ -165,11 +163,9 @@ impl Operands {
         tables.sort_by_key(|(scope, _)| scope.len());
         let mut own = Vec::new();
         let mut others = Vec::new();
-        let mut has_wide_table = false;
         for (scope, logs) in tables {
             let weights = Weights::new(&logs, dtype)?;
             log10_scale += weights.log10_scale;
-            has_wide_table |= weights.degree > 1;
             if let [variable] = scope[..] {
                 if weights.is_narrow {
                     own.push(OwnOperand { variable, weights: weights.root });
@@ -184,7 +180,7 @@ impl Operands {
         if own.is_empty() {
             others.push((Vec::new(), vec![1.0]));
         }
-        Ok(Self { own, others, log10_scale, has_wide_table })
+        Ok(Self { own, others, log10_scale })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Inference against sums over all assignments, and against closed forms.
 
 use fastrand::Rng;
-use tn::{DType, Job, JobOptions, Network, NetworkOptions, OptimizerOptions, Scaled, Tensor};
+use tn::{DType, Job, JobOptions, NetworkOptions, OptimizerOptions, Tensor};
 use tn_infer::{Error, Factor, Model};
 
 /// A scope and its weights.
@@ -152,11 +152,9 @@ fn weights_that_single_precision_loses_are_not_probability_zero() {
         (vec![0, 2], vec![small, small, small, 1.0]),
     ];
     let model = model(&[2; 3], &factors);
-    let wanted = 5e-100_f64.log10();
-    assert!((model.log10_z(&[], &quick()).unwrap() - wanted).abs() < 1e-9);
-    match model.log10_z(&[], &quick().dtype(DType::F32)) {
-        Ok(found) => assert!((found - wanted).abs() < 1e-5, "{found}"),
-        Err(refusal) => assert!(refusal.to_string().contains("range of float32"), "{refusal}"),
+    for (dtype, tolerance) in [(DType::F64, 1e-9), (DType::F32, 1e-5)] {
+        let found = model.log10_z(&[], &quick().dtype(dtype)).unwrap();
+        assert!((found - 5e-100_f64.log10()).abs() < tolerance, "{found} in {dtype}");
     }
 }
 
@@ -170,58 +168,58 @@ fn triangle(unary: [i32; 2], links: [[i32; 4]; 3]) -> Model {
     Model::new(vec![2; 3], factors).unwrap()
 }
 
-/// The value of a network of three modes of extent 2, and the gradients of its marked operands, from logarithms.
-fn exact_results(network: &Network<'_>) -> Vec<Scaled> {
-    let operands = network.operands();
-    let entry = |operand: usize, bits: usize| {
-        network.structure().modes(operand).iter().fold(0, |entry, mode| 2 * entry + (bits >> mode & 1))
-    };
-    let log2_weight = |operand: usize, bits: usize| {
-        let weights = operands[operand].view().cast(DType::F64).unwrap().to_vec::<f64>().unwrap();
-        weights[entry(operand, bits)].log2()
-    };
-    let sum_without = |left_out: Option<usize>| {
-        let factors = || (0..operands.len()).filter(|&operand| Some(operand) != left_out);
-        let logs: Vec<f64> =
-            (0..8).map(|bits| factors().map(|operand| log2_weight(operand, bits)).sum()).collect();
-        let exponent = logs.iter().copied().fold(f64::MIN, f64::max).round();
-        let shape = left_out.map_or(&[][..], |operand| network.structure().shape(operand));
-        let mut sums = vec![0.0; shape.iter().product()];
-        for (bits, log) in logs.iter().enumerate() {
-            sums[left_out.map_or(0, |operand| entry(operand, bits))] += (log - exponent).exp2();
-        }
-        let mantissa = Tensor::from_vec(sums, shape).unwrap().cast(network.dtype()).unwrap();
-        Scaled { mantissa, exponent: exponent as i64 }
-    };
-    let marked = (0..operands.len()).filter(|&operand| operands[operand].requires_gradient());
-    [None].into_iter().chain(marked.map(Some)).map(sum_without).collect()
-}
-
 #[test]
-fn tables_on_a_loop_may_span_more_than_the_floating_range() {
-    for seed in 0..40 {
+fn tables_on_loops_may_span_more_than_the_floating_range() {
+    const NUM_VARIABLES: usize = 5;
+    let mut impossible = 0;
+    for seed in 0..120 {
         let mut random = Rng::with_seed(seed);
         let (dtype, tolerance) = if random.bool() { (DType::F64, 1e-9) } else { (DType::F32, 1e-4) };
+        let step = [20.0, 150.0, 500.0][random.usize(..3)];
+        let zeros = [0.0, 0.1, 0.3][random.usize(..3)];
         // Powers on a coarse grid make ties, and so marginals that are neither 0 nor 1.
-        let mut power = || random.i32(-1..=1) * 500;
-        let unary = [power(), power()];
-        let links = [(); 3].map(|()| [(); 4].map(|()| power()));
-        let total = |bits: usize| {
-            let [a, b, c] = [0, 1, 2].map(|variable| bits >> variable & 1);
-            unary[a] + links[0][2 * a + b] + links[1][2 * b + c] + links[2][2 * a + c]
-        };
-        let largest = (0..8).map(total).max().unwrap();
-        let best: Vec<_> = (0..8).filter(|&bits| total(bits) == largest).collect();
+        let mut power =
+            || if random.f64() < zeros { f64::NEG_INFINITY } else { f64::from(random.i32(-1..=1)) * step };
+        let pairs = (0..NUM_VARIABLES).flat_map(|b| (0..b).map(move |a| vec![a, b]));
+        let table = |scope: Vec<usize>| ((0..1 << scope.len()).map(|_| power()).collect(), scope);
+        let tables: Vec<(Vec<f64>, _)> = pairs.chain([vec![0]]).map(table).collect();
 
-        let model = triangle(unary, links).conditioned(&[], Some(dtype)).unwrap();
-        let found = model.marginals(&exact_results(&model.network(NetworkOptions::new()).unwrap())).unwrap();
-        let wanted = f64::from(largest) + (best.len() as f64).log10();
-        assert!((found.log10_z - wanted).abs() < tolerance, "seed {seed}");
-        for (variable, marginal) in found.marginals.iter().enumerate() {
+        let total = |bits: usize| -> f64 {
+            let entry =
+                |scope: &[usize]| scope.iter().fold(0, |entry, variable| 2 * entry + (bits >> variable & 1));
+            tables.iter().map(|(logs, scope)| logs[entry(scope)]).sum()
+        };
+        let largest = (0..1 << NUM_VARIABLES).map(total).fold(f64::NEG_INFINITY, f64::max);
+        let best: Vec<_> = (0..1 << NUM_VARIABLES).filter(|&bits| total(bits) == largest).collect();
+
+        let factors =
+            tables.iter().map(|(logs, scope)| Factor::from_log10(scope.clone(), logs.clone()).unwrap());
+        let model = Model::new(vec![2; NUM_VARIABLES], factors.collect()).unwrap();
+        let options = quick().dtype(dtype);
+        let log10_z = model.log10_z(&[], &options).unwrap();
+        let inference = model.marginals(&[], &options);
+        if largest == f64::NEG_INFINITY {
+            assert!(log10_z == largest && matches!(inference, Err(Error::ZeroProbability)), "seed {seed}");
+            impossible += 1;
+            continue;
+        }
+        assert!((log10_z - largest - (best.len() as f64).log10()).abs() < tolerance, "seed {seed}");
+        for (variable, marginal) in inference.unwrap().marginals.iter().enumerate() {
             let ones = best.iter().filter(|&&bits| bits >> variable & 1 == 1).count();
             assert!((marginal[1] - ones as f64 / best.len() as f64).abs() < tolerance, "seed {seed}");
         }
     }
+    assert!((5..60).contains(&impossible), "{impossible} of the models had Z = 0");
+}
+
+#[test]
+fn a_contradiction_among_wide_tables_is_probability_zero() {
+    // Three variables with two values cannot all differ.
+    let differ = [f64::NEG_INFINITY, 0.0, -1000.0, f64::NEG_INFINITY];
+    let factors =
+        [[0, 1], [1, 2], [0, 2]].map(|scope| Factor::from_log10(scope.into(), differ.into()).unwrap());
+    let model = Model::new(vec![2; 3], factors.into()).unwrap();
+    assert_eq!(model.log10_z(&[], &quick()).unwrap(), f64::NEG_INFINITY);
 }
 
 #[test]
