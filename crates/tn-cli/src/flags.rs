@@ -19,7 +19,7 @@ pub(crate) struct Search {
     /// Try this many starting trees; the same seed and samples give the same plan
     #[arg(long, value_name = "N")]
     pub samples: Option<usize>,
-    /// Threads for the search and the run [default: all cores]
+    /// Threads for the search and the run [default: TN_NUM_THREADS, OMP_NUM_THREADS or all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
     /// Seed of the search, and of random operands

@@ -7,10 +7,8 @@ use std::sync::{Arc, OnceLock};
 use tn_backend::{Backend, Event, Info, Memory, Naive};
 
 use crate::shuffle::ShuffleCosts;
-use crate::{Error, Result, system};
-
-/// Far above any machine's cores, and low enough that a slip does not exhaust the system.
-const MAX_THREADS: usize = 4096;
+use crate::system::{self, MAX_THREADS};
+use crate::{Error, Result};
 
 /// A backend, and one stream of work on it. Clones share both.
 ///
@@ -45,7 +43,7 @@ impl Device {
         Self::new(Naive::new())
     }
 
-    /// Opens a device by name, with a thread for each core.
+    /// Opens a device by name, with as many threads as the [default](Self::default) one.
     pub fn named(name: &str) -> Result<Self> {
         Self::with_threads(name, system::threads())
     }
@@ -173,7 +171,10 @@ impl Device {
     }
 }
 
-/// `simd`, with a thread for each core. All default devices share one pool of threads.
+/// `simd`. All default devices share one pool of threads.
+///
+/// Their number is `TN_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else that of the cores which the
+/// process may use. A bad value is ignored with a warning on standard error.
 impl Default for Device {
     fn default() -> Self {
         static DEFAULT: OnceLock<Device> = OnceLock::new();
