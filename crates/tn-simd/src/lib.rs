@@ -22,6 +22,8 @@ mod isa;
 mod library;
 mod pool;
 mod program;
+#[cfg(all(test, not(miri)))]
+mod thread_tests;
 mod tiling;
 mod transpose;
 

@@ -1,7 +1,10 @@
 //! Reductions, as a balanced tree of element-wise operations.
 //!
 //! A tile is laid out as rows of kept elements and folded in halves, and tiles are joined in pairs. So sums
-//! are pairwise whichever axes they run over, and the tree does not depend on the thread count.
+//! are pairwise whichever axes they run over.
+//!
+//! Threads take runs of tiles whose length is a power of two, and whose start is a multiple of it. Such a
+//! run is a whole branch of the tree that one thread would build, so every thread count gives the same bits.
 
 use std::ops::Range;
 
@@ -10,7 +13,7 @@ use tn_backend::{DType, Map, Op, Operand, Reduce, Reduction, Result, Scalar};
 use super::block_fold::BlockFold;
 use super::chain::{Chain, Pass, Scratch, widest};
 use super::tile::{Axes, OPERANDS, Rows, Span, Spans, Tile, Tiling, arrange, take, volume};
-use super::{in_parallel, loops, share};
+use super::{in_parallel, loops};
 use crate::isa::Isa;
 use crate::pool::Pool;
 use crate::tiling::{Address, ByteAxis};
@@ -20,10 +23,12 @@ use crate::tiling::{Address, ByteAxis};
 const TILE_BYTES: usize = 32 << 10;
 /// A run of reduced elements this long is folded where it lies; shorter ones are transposed first.
 const LONG_RUN: usize = 256;
-/// With fewer tiles of results than this, the reduced axes are shared among tasks too.
-const ENOUGH_TASKS: usize = 32;
-/// The least tiles in such a share, so that joining the shares is a small part of the work.
-const TILES_PER_SHARE: usize = 16;
+/// With fewer tiles of results than this for each thread, the reduced axes are cut into branches too. More
+/// branches even out the finishing times, but each needs a buffer for its partial results.
+const BRANCHES_PER_THREAD: usize = 16;
+/// A branch joins at least this many tiles, or lower branches, so that each round of joining is a small
+/// part of the work. It must be a power of two.
+const LEAST_BRANCH: usize = 16;
 
 const DST: usize = 0;
 const SRC: usize = 1;
@@ -34,6 +39,10 @@ fn is_kept(axis: &ByteAxis<OPERANDS>) -> bool {
 
 struct ReduceJob {
     tiling: Tiling,
+    /// Tiles come in this many groups, each of which shares its results.
+    groups: usize,
+    /// The tiles in a group.
+    depth: usize,
     /// The rows of a tile that make up one row of results; 0 if the tile has a single result.
     kept_rows: usize,
     /// The bytes of a buffer for a tile, and for its results.
@@ -112,6 +121,8 @@ impl ReduceJob {
         let (tiling, kept_spans) = cover(axes, size);
         let kept = if kept_spans == 0 { &[Span::UNIT] } else { &tiling.spans()[..kept_spans] };
         Ok(Self {
+            groups: tiling.count(is_kept),
+            depth: tiling.count(|axis| !is_kept(axis)),
             kept_rows: if kept_spans == 0 { 0 } else { volume(&kept[1..]) },
             // A cast may pass through 64 bits between narrower types.
             bytes: [volume(tiling.spans()), volume(kept)]
@@ -136,23 +147,26 @@ impl ReduceJob {
         }
     }
 
+    /// `bytes` is the size of the source.
+    ///
     /// # Safety
     /// The source must be valid, and nothing else may touch the destination.
     unsafe fn run(&self, pool: &Pool, bytes: usize) {
-        // Tiles come in groups of `depth` that share their results.
-        let (groups, depth) = (self.tiling.count(is_kept), self.tiling.count(|axis| !is_kept(axis)));
-        let shares = ENOUGH_TASKS.div_ceil(groups).min(depth / TILES_PER_SHARE).max(1);
-        let mut partials = Scratch::new(if shares > 1 { groups * shares } else { 0 }, self.bytes[1]);
-        let partials: Vec<_> =
-            (0..groups * shares).take_while(|_| shares > 1).map(|at| Address(partials.buffer(at))).collect();
-        in_parallel(pool, groups * shares, bytes, &|items| {
-            let mut worker = Worker::new(self, depth);
+        let branch = tiles_per_branch(self.groups, self.depth, pool.threads());
+        let branches = self.depth.div_ceil(branch);
+        let count = if branches > 1 { self.groups * branches } else { 0 };
+        let mut memory = Scratch::new(count, self.bytes[1]);
+        let partials: Vec<_> = (0..count).map(|at| Address(memory.buffer(at))).collect();
+        in_parallel(pool, self.groups * branches, bytes, &|items| {
+            let mut worker = Worker::new(self, branch);
             for item in items {
-                let (first, part) = (item / shares * depth, share(depth, item % shares, shares));
+                let group_start = item / branches * self.depth;
+                let start = item % branches * branch;
+                let end = self.depth.min(start + branch);
                 // SAFETY: `Reduce::new` checked both views, and each item has its own results or its own
                 // partial buffer.
                 unsafe {
-                    let (values, results) = worker.fold_tiles(first + part.start..first + part.end);
+                    let (values, results) = worker.fold_tiles(group_start + start..group_start + end);
                     match partials.get(item) {
                         Some(partial) => {
                             values.copy_to_nonoverlapping(partial.0, results.elements() * self.size)
@@ -162,17 +176,55 @@ impl ReduceJob {
                 }
             }
         });
-        for (group, partials) in partials.chunks(shares).enumerate() {
-            let (mut worker, results) =
-                (Worker::new(self, shares), self.results(self.tiling.tile(group * depth)));
-            // SAFETY: the tasks have filled the partial buffers, and have ended.
-            unsafe {
-                partials.iter().for_each(|partial| worker.push(partial.0, false, results.elements()));
-                let values = worker.total(results.elements());
-                worker.finish(values, &results);
-            }
+        if branches > 1 {
+            // SAFETY: the tasks above have filled every partial buffer, and have ended.
+            unsafe { self.join_branches(pool, partials) };
         }
     }
+
+    /// Joins neighbouring branches, round after round, until each group has one, and writes those out.
+    ///
+    /// # Safety
+    /// `partials` are distinct buffers that hold each group's branches in order, and nothing else may touch
+    /// them or the destination.
+    unsafe fn join_branches(&self, pool: &Pool, mut partials: Vec<Address>) {
+        loop {
+            let groups = partials.chunks(partials.len() / self.groups);
+            let joins: Vec<&[Address]> = groups.flat_map(|group| group.chunks(LEAST_BRANCH)).collect();
+            let joins_per_group = joins.len() / self.groups;
+            in_parallel(pool, joins.len(), partials.len() * self.bytes[1], &|items| {
+                let mut worker = Worker::new(self, LEAST_BRANCH);
+                for item in items {
+                    let results = self.results(self.tiling.tile(item / joins_per_group * self.depth));
+                    let width = results.elements();
+                    // SAFETY: each buffer holds `width` partial results, and belongs to this item alone. So
+                    // do the group's results, once it has only one item.
+                    unsafe {
+                        joins[item].iter().for_each(|partial| worker.push(partial.0, false, width));
+                        let values = worker.total(width);
+                        if joins_per_group == 1 {
+                            worker.finish(values, &results);
+                        } else {
+                            values.copy_to(joins[item][0].0, width * self.size);
+                        }
+                    }
+                }
+            });
+            if joins_per_group == 1 {
+                return;
+            }
+            partials = joins.iter().map(|join| join[0]).collect();
+        }
+    }
+}
+
+/// How many of a group's `depth` tiles one thread folds at a time: all of them, or a power of two.
+fn tiles_per_branch(groups: usize, depth: usize, threads: usize) -> usize {
+    let wanted = (threads * BRANCHES_PER_THREAD).div_ceil(groups);
+    if threads == 1 || wanted == 1 {
+        return depth;
+    }
+    1 << (depth / wanted).max(LEAST_BRANCH).ilog2()
 }
 
 /// A row of partial results that stands for `2^height` tiles.
@@ -338,6 +390,20 @@ impl<'a> Worker<'a> {
         unsafe {
             let values = job.after.run(values, third, [first, second], results.elements());
             job.dst.1.transfer::<true>(job.dst.0.offset(results.offsets[DST]), values.cast_mut(), results);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::tiles_per_branch;
+
+    #[test]
+    fn a_long_sum_has_branches_for_any_number_of_threads() {
+        let depth: usize = 100_003;
+        for threads in [2, 3, 16, 64, 1000] {
+            let branches = depth.div_ceil(tiles_per_branch(1, depth, threads));
+            assert!(branches >= 4 * threads, "{branches} branches for {threads} threads");
         }
     }
 }

@@ -115,12 +115,13 @@ impl Compiled {
                 }
                 StageCode::Blocks { ref blocks, scratch, scratch_bytes, thread_workspace, threads } => {
                     let (next, failure) = (AtomicUsize::new(0), std::sync::OnceLock::new());
-                    self.pool.run(threads, &|task, _| {
-                        let scratch = arena.offset((scratch + task * scratch_bytes) as isize);
-                        let workspace = workspace.offset((task * thread_workspace) as isize);
-                        // SAFETY: `Program::new` and `Run::new` checked every place. `Program::new` found a
-                        // scratch area for each task in the arena, and `Compiler::stage` reserved a workspace
-                        // for each.
+                    // Areas go by thread and not by task, so that each stays near the thread that first wrote it.
+                    self.pool.run(threads, &|_, thread| {
+                        let scratch = arena.offset((scratch + thread * scratch_bytes) as isize);
+                        let workspace = workspace.offset((thread * thread_workspace) as isize);
+                        // SAFETY: `Program::new` and `Run::new` checked every place. The pool gives each
+                        // thread its own number below `threads`. For that many, `Program::new` found scratch
+                        // areas in the arena, and `Compiler::stage` reserved workspaces.
                         if let Err(error) = unsafe { run_blocks(blocks, &next, &context, scratch, workspace) }
                         {
                             failure.get_or_init(|| error);
@@ -178,7 +179,7 @@ unsafe fn run_blocks(
                 let again = block.steps.iter().filter(|_| iteration + 1 < end).map(|code| (code, next));
                 for (at, code) in block.steps.iter().enumerate() {
                     let later = block.steps[at + 1..].iter().map(|code| (code, now)).chain(again.clone());
-                    // SAFETY: `execute` passed the bases of a checked run, and this task's own scratch area
+                    // SAFETY: `execute` passed the bases of a checked run, and this thread's own scratch area
                     // and workspace. `next` gives each iteration to one thread, and the block's iterations
                     // write disjoint elements.
                     unsafe { code.run(now, None, is_last, workspace, later) }?;
