@@ -5,6 +5,7 @@ mod bench;
 mod dist_check;
 mod gpu_bundle;
 mod interface;
+mod sanitize;
 mod shell;
 mod test_cuda;
 
@@ -22,6 +23,8 @@ enum Chore {
     GpuBundle(gpu_bundle::Args),
     /// Check that the released Rust interface is whole
     Interface(interface::Args),
+    /// Test the unsafe code under loom, the sanitizers and Miri
+    Sanitize(sanitize::Args),
     /// Test tn-cuda without a GPU
     TestCuda(test_cuda::Args),
 }
@@ -32,6 +35,7 @@ fn main() -> anyhow::Result<()> {
         Chore::DistCheck(args) => dist_check::main(&args),
         Chore::GpuBundle(args) => gpu_bundle::main(&args),
         Chore::Interface(args) => interface::main(&args),
+        Chore::Sanitize(args) => sanitize::main(&args),
         Chore::TestCuda(args) => test_cuda::main(&args),
     }
 }

@@ -19,7 +19,7 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub(crate) fn new(bytes: usize) -> Option<Self> {
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(miri)))]
         if bytes >= pages::LEAST {
             return pages::take(bytes).map(|(ptr, capacity)| Self { ptr, capacity });
         }
@@ -36,7 +36,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(miri)))]
         if self.capacity >= pages::LEAST {
             // SAFETY: a block this large came from `take`, and nothing else refers to it.
             return unsafe { pages::give_back(self.ptr, self.capacity) };
@@ -50,7 +50,9 @@ impl Drop for Block {
 
 /// Large blocks come straight from the kernel, and a few freed ones are kept, because faulting in a
 /// fresh page costs more than an element-wise pass over it.
-#[cfg(target_os = "linux")]
+///
+/// A new block's pages are left untouched, so that each is placed near the thread that first writes it.
+#[cfg(all(target_os = "linux", not(miri)))]
 mod pages {
     use std::ptr::NonNull;
     use std::sync::Mutex;
@@ -135,5 +137,28 @@ mod pages {
             libc::madvise(aligned, capacity, libc::MADV_HUGEPAGE);
             NonNull::new(aligned.cast())
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux", not(miri)))]
+mod tests {
+    use super::Block;
+
+    #[test]
+    fn allocating_a_large_block_touches_none_of_its_pages() {
+        /// No other test frees a block of this size, so it is a fresh one.
+        const BYTES: usize = 37 << 20;
+        const LEAST_PAGE: usize = 4 << 10;
+        let block = Block::new(BYTES).unwrap();
+        let touched_pages = || {
+            let mut pages = vec![0u8; BYTES / LEAST_PAGE];
+            // SAFETY: the range is mapped, and the vector has a byte for each of its pages.
+            assert_eq!(unsafe { libc::mincore(block.ptr().as_ptr().cast(), BYTES, pages.as_mut_ptr()) }, 0);
+            pages.iter().filter(|&page| page & 1 == 1).count()
+        };
+        assert_eq!(touched_pages(), 0);
+        // SAFETY: the block is not empty, and nothing else refers to it.
+        unsafe { block.ptr().write(1) };
+        assert!(touched_pages() > 0);
     }
 }

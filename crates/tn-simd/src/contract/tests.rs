@@ -149,8 +149,9 @@ fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     Isa::available().map(run).collect()
 }
 
-/// `TN_TEST_ROUNDS` multiplies the number of cases.
+/// `TN_TEST_ROUNDS` multiplies the number of cases. Miri, which is far slower, gets a tenth of them.
 fn rounds(usual: u64) -> u64 {
+    let usual = if cfg!(miri) { usual / 10 } else { usual };
     usual * std::env::var("TN_TEST_ROUNDS").ok().and_then(|text| text.parse().ok()).unwrap_or(1)
 }
 
@@ -158,6 +159,10 @@ fn rounds(usual: u64) -> u64 {
 fn small_contractions_match_a_plain_loop_and_reach_every_kernel() {
     let pool = Pool::new(1);
     let names: Vec<String> = (0..rounds(600)).flat_map(|seed| check(seed, 1 << (seed % 13), &pool)).collect();
+    if cfg!(miri) {
+        // So few cases do not reach them all.
+        return;
+    }
     for kernel in
         ["tiny", "transpose", "broadcast", "lanewise", "paired", "dot", "packing a", "packing b", "packing c"]
     {
@@ -166,9 +171,10 @@ fn small_contractions_match_a_plain_loop_and_reach_every_kernel() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
 fn contractions_of_many_tiles_match_on_several_threads() {
-    let pools = [2, 3].map(Pool::new);
-    for seed in 0..rounds(30) {
-        check(1 << 32 | seed, 1 << (15 + seed % 5), &pools[seed as usize / 5 % 2]);
+    let pools = [2, 3, 16, 64].map(Pool::new);
+    for seed in 0..rounds(40) {
+        check(1 << 32 | seed, 1 << (15 + seed % 5), &pools[seed as usize / 5 % pools.len()]);
     }
 }

@@ -62,9 +62,14 @@ impl Array {
     }
 }
 
+/// Miri, which is far slower, gets a few of the cases.
+fn cases(usual: u64) -> u64 {
+    if cfg!(miri) { usual / 20 } else { usual }
+}
+
 /// Mostly small, but now and then of several tiles and tasks.
 fn shape(rng: &mut Rng) -> Vec<usize> {
-    let (mut shape, mut room) = (Vec::new(), if rng.u8(..40) == 0 { 40_000 } else { 200 });
+    let (mut shape, mut room) = (Vec::new(), if rng.u8(..40) == 0 && !cfg!(miri) { 40_000 } else { 200 });
     for _ in 0..if room > 200 { 12 } else { rng.usize(..5) } {
         let extent = [1, 2, 2, 3, 7, 33, 150, 1100, 9000, usize::from(rng.u8(..9) > 0)][rng.usize(..10)];
         if extent <= room {
@@ -130,7 +135,7 @@ fn operands(sources: &[(Array, Scalar, u8)]) -> impl Iterator<Item = Operand<'_>
 #[test]
 fn map_agrees_with_the_naive_backend() {
     let mut valid = 0;
-    for seed in 0..3000 {
+    for seed in 0..cases(3000) {
         let rng = &mut Rng::with_seed(seed);
         let op = if rng.u8(..5) == 0 { Op::Identity } else { pick(rng, Op::ALL) };
         let (shape, dtype, is_mixed) = (shape(rng), pick(rng, DType::ALL), rng.bool());
@@ -161,10 +166,11 @@ fn map_agrees_with_the_naive_backend() {
             (map, None) => Naive::new().map(map),
         }));
     }
-    assert!(valid > 2000, "{valid}");
+    assert!(valid as u64 > cases(2000), "{valid}");
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
 fn large_operands_may_run_in_different_directions() {
     for (seed, shape) in [&[300, 290][..], &[2; 16], &[3, 170, 160]].into_iter().enumerate() {
         let (rng, dtype) = (&mut Rng::with_seed(seed as u64), [DType::F64, DType::C128, DType::I64][seed]);
@@ -184,10 +190,10 @@ fn large_operands_may_run_in_different_directions() {
 #[test]
 fn reduce_agrees_with_the_naive_backend() {
     let mut valid = 0;
-    for seed in 0..1500 {
+    for seed in 0..cases(1500) {
         let rng = &mut Rng::with_seed(seed);
         let (reduction, mut shape, from) = (pick(rng, Reduction::ALL), shape(rng), pick(rng, DType::ALL));
-        if seed % 150 == 0 {
+        if seed % 150 == 0 && !cfg!(miri) {
             shape = [vec![300_000], vec![70, 4100], vec![90_000, 3]][seed as usize / 150 % 3].clone();
         }
         let (mut axes, kept): (Vec<_>, Vec<_>) = (0..shape.len()).partition(|_| rng.u8(..5) < 3);
@@ -218,7 +224,7 @@ fn reduce_agrees_with_the_naive_backend() {
         };
         valid += usize::from(agree(seed, &kept, to, allowed, &call));
     }
-    assert!(valid > 800, "{valid}");
+    assert!(valid as u64 > cases(800), "{valid}");
 }
 
 #[test]
@@ -245,7 +251,7 @@ fn long_runs_reduce_to_one_value_whatever_their_length() {
 
 #[test]
 fn random_fills_agree_with_the_naive_backend() {
-    for seed in 0..200 {
+    for seed in 0..cases(200) {
         let rng = &mut Rng::with_seed(seed);
         let (shape, dtype) = (shape(rng), pick(rng, DType::ALL));
         let distribution = match dtype.is_integer() || rng.bool() {
@@ -266,7 +272,7 @@ fn random_fills_agree_with_the_naive_backend() {
 
 #[test]
 fn integer_products_agree_with_the_naive_backend() {
-    for seed in 0..120 {
+    for seed in 0..cases(120) {
         let rng = &mut Rng::with_seed(seed);
         let mut extents = [(); 3].map(|()| pick(rng, &[0, 1, 1, 2, 5, 7, 7, 9]));
         extents[rng.usize(..3)] = pick(rng, &[3, 33, 270]);
@@ -293,7 +299,7 @@ fn elementary_functions_are_within_four_units_in_the_last_place() {
     }
     let functions: [Functions; 4] = functions!(Exp exp, Ln ln, Tanh tanh, Logistic logistic);
     let mut rng = Rng::with_seed(1);
-    for round in 0..20_000 {
+    for round in 0..cases(20_000) {
         let x = match round % 4 {
             0 => f64::from_bits(rng.u64(..)),
             1 => f32::from_bits(rng.u32(..)).into(),

@@ -135,7 +135,7 @@ impl Shape {
 }
 
 impl Isa {
-    /// Every instruction set of this processor, fastest first.
+    /// Every instruction set of this processor, fastest first. Miri interprets only the portable one.
     pub(crate) fn available() -> impl Iterator<Item = Isa> {
         let sets = [
             #[cfg(target_arch = "x86_64")]
@@ -146,7 +146,8 @@ impl Isa {
             (Set::Neon, std::arch::is_aarch64_feature_detected!("neon")),
             (Set::Portable, true),
         ];
-        sets.into_iter().filter(|set| set.1).map(|set| Isa(set.0))
+        let runs = |&(set, is_detected): &(Set, bool)| is_detected && (!cfg!(miri) || set == Set::Portable);
+        sets.into_iter().filter(runs).map(|set| Isa(set.0))
     }
 
     pub(crate) fn best() -> Isa {
@@ -192,12 +193,12 @@ impl Isa {
 /// Asks for the line at `address`, which need not be valid, in the second-level cache.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
         std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
-    #[cfg(target_arch = "aarch64")]
+    #[cfg(all(target_arch = "aarch64", not(miri)))]
     // SAFETY: a prefetch never faults and changes no state.
     unsafe {
         std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
@@ -207,7 +208,7 @@ pub(crate) fn prefetch(address: *const u8) {
 
 /// Orders this thread's streamed stores before its later ones.
 pub(crate) fn fence() {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: every x86-64 processor has the instruction.
     unsafe {
         std::arch::x86_64::_mm_sfence();

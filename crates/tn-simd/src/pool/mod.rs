@@ -137,7 +137,9 @@ mod tests {
 
     #[test]
     fn every_task_runs_once_with_any_number_of_threads_and_callers() {
-        for (threads, callers) in [(1, 2), (3, 2), (16, 1), (16, 3), (100, 2), (2, 70)] {
+        let cases = [(1, 2), (3, 2), (16, 1), (16, 3), (100, 2), (2, 70)];
+        // Miri is too slow for crowds.
+        for (threads, callers) in cases.into_iter().take(if cfg!(miri) { 2 } else { cases.len() }) {
             let pool = Pool::new(threads);
             let check = || {
                 for tasks in (0..40).map(|round| round * round % 131) {
@@ -151,7 +153,11 @@ mod tests {
                     assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
                 }
             };
-            std::thread::scope(|scope| (0..callers).for_each(|_| drop(scope.spawn(check))));
+            std::thread::scope(|scope| {
+                let handles: Vec<_> = (0..callers).map(|_| scope.spawn(check)).collect();
+                // ThreadSanitizer sees a join, but not the wait at the end of a scope.
+                handles.into_iter().for_each(|handle| handle.join().unwrap());
+            });
         }
     }
 
@@ -169,7 +175,7 @@ mod tests {
         let first_is_in = Barrier::new(2);
         let all_there = Barrier::new(1 + 4);
         std::thread::scope(|scope| {
-            scope.spawn(|| {
+            let first = scope.spawn(|| {
                 pool.run(2, &|task, _| {
                     if task == 0 {
                         first_is_in.wait();
@@ -179,6 +185,7 @@ mod tests {
             });
             first_is_in.wait();
             pool.run(4, &|_, _| _ = all_there.wait());
+            first.join().unwrap();
         });
     }
 
