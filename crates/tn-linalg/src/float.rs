@@ -1,5 +1,6 @@
 //! The four floating types, and the scaling that keeps their squares in range.
 
+use bytemuck::Pod;
 use faer::traits::ComplexField;
 use faer::traits::math_utils::{from_f64, from_real, mul_real};
 use faer::{MatMut, unzip, zip};
@@ -8,7 +9,13 @@ use tn_backend::{Complex32, Complex64, DType, Element, Scalar};
 use crate::lanes::Lanes;
 
 /// A type that matrices are factorised in.
-pub(crate) trait Float: ComplexField + Element + Lanes {
+pub(crate) trait Float: ComplexField + Element + Pod {
+    /// The type of its real and imaginary parts.
+    type Part: Lanes;
+
+    /// Whether it is complex.
+    const HAS_TWO_PARTS: bool = size_of::<Self>() > size_of::<Self::Part>();
+
     /// Whether its parts are `f32`.
     const IS_SINGLE: bool = matches!(Self::DTYPE, DType::F32 | DType::C64);
 
@@ -32,10 +39,18 @@ pub(crate) trait Float: ComplexField + Element + Lanes {
     }
 }
 
-impl Float for f32 {}
-impl Float for f64 {}
-impl Float for Complex32 {}
-impl Float for Complex64 {}
+impl Float for f32 {
+    type Part = f32;
+}
+impl Float for f64 {
+    type Part = f64;
+}
+impl Float for Complex32 {
+    type Part = f32;
+}
+impl Float for Complex64 {
+    type Part = f64;
+}
 
 /// The greatest power of two that is at most `size`, kept to where it and its reciprocal are normal in `T`.
 pub(crate) fn power_of_two<T: Float>(size: f64) -> f64 {

@@ -1,8 +1,7 @@
-//! The vector operations of `pulp`, under one name for the four floating types.
+//! The vector operations of `pulp`, under one name for the two real types.
 
 use bytemuck::Pod;
 use faer::traits::pulp::Simd;
-use tn_backend::{Complex32, Complex64};
 
 /// A number that vectors hold just as slices do, so that a slice can be cast to vectors.
 pub(crate) trait Lanes: Pod {
@@ -11,14 +10,14 @@ pub(crate) trait Lanes: Pod {
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
     /// `x y + sum`.
     fn multiply_add<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
-    /// `conj(x) y + sum`.
-    fn conjugate_multiply_add<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
+    /// `sum - x y`.
+    fn multiply_subtract<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
     /// The sum of all the lanes of two vectors.
     fn total<S: Simd>(simd: S, vectors: [Self::Vector<S>; 2]) -> Self;
 }
 
 macro_rules! lanes {
-    ($($type:ty: $vector:ident, $splat:ident, $add:ident, $sum:ident, $plain:ident, $conjugate:ident;)*) => {$(
+    ($($type:ty: $vector:ident, $splat:ident, $add:ident, $sum:ident, $plain:ident, $negated:ident;)*) => {$(
         impl Lanes for $type {
             type Vector<S: Simd> = S::$vector;
 
@@ -33,8 +32,8 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            fn conjugate_multiply_add<S: Simd>(simd: S, [x, y, sum]: [S::$vector; 3]) -> S::$vector {
-                simd.$conjugate(x, y, sum)
+            fn multiply_subtract<S: Simd>(simd: S, [x, y, sum]: [S::$vector; 3]) -> S::$vector {
+                simd.$negated(x, y, sum)
             }
 
             #[inline(always)]
@@ -46,8 +45,6 @@ macro_rules! lanes {
 }
 
 lanes! {
-    f32: f32s, splat_f32s, add_f32s, reduce_sum_f32s, mul_add_e_f32s, mul_add_e_f32s;
-    f64: f64s, splat_f64s, add_f64s, reduce_sum_f64s, mul_add_e_f64s, mul_add_e_f64s;
-    Complex32: c32s, splat_c32s, add_c32s, reduce_sum_c32s, mul_add_e_c32s, conj_mul_add_e_c32s;
-    Complex64: c64s, splat_c64s, add_c64s, reduce_sum_c64s, mul_add_e_c64s, conj_mul_add_e_c64s;
+    f32: f32s, splat_f32s, add_f32s, reduce_sum_f32s, mul_add_e_f32s, negate_mul_add_e_f32s;
+    f64: f64s, splat_f64s, add_f64s, reduce_sum_f64s, mul_add_e_f64s, negate_mul_add_e_f64s;
 }

@@ -14,6 +14,8 @@ mod float;
 mod householder;
 mod lanes;
 mod memory;
+mod panels;
+mod planar;
 mod routines;
 mod svd;
 mod triangular;

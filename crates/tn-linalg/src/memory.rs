@@ -20,3 +20,11 @@ pub(crate) fn zeros<T: ComplexField>(rows: usize, columns: usize) -> Result<Mat<
     matrix.resize_with(rows, columns, |_, _| zero());
     Ok(matrix)
 }
+
+/// An empty vector with room for this many elements.
+pub(crate) fn reserved<T>(count: usize) -> Result<Vec<T>> {
+    let bytes = count as u128 * size_of::<T>() as u128;
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { bytes, memory: "host".into() })?;
+    Ok(vector)
+}

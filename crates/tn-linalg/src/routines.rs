@@ -27,10 +27,10 @@ pub(crate) fn run<T: Float>(factorise: Factorise<'_>, par: Par) -> Result<()> {
             Ok(())
         }
         Routine::Qr { a, q, .. } => qr(writable::<T>(a)?, writable(q)?, par),
-        Routine::Svd { a, values, u, vh, driver, .. } => {
+        Routine::Svd { a, values, u, vh, driver, truncation, .. } => {
             let u = u.map(writable).transpose()?;
             let vh = vh.map(writable).transpose()?;
-            store(svd(writable::<T>(a)?, u, vh, driver, par)?, values)
+            store(svd(writable::<T>(a)?, u, vh, driver, &|values| truncation.kept(values), par)?, values)
         }
         Routine::Eigh { a, triangle, values, vectors, .. } => {
             store(eigh(writable::<T>(a)?, triangle, vectors, par)?, values)

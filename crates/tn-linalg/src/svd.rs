@@ -1,8 +1,8 @@
 //! The singular value decomposition, by way of a real bidiagonal matrix.
 
-use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::traits::math_utils::{one, zero};
-use faer::{MatMut, MatRef, Par};
+use faer::reborrow::ReborrowMut;
+use faer::traits::math_utils::{from_f64, one, zero};
+use faer::{MatMut, Par};
 use tn_backend::linalg::SvdDriver;
 use tn_backend::{Complex64, Result};
 
@@ -15,41 +15,46 @@ use crate::memory::zeros;
 /// The rows for each column from which an SVD gains by starting with a QR.
 const TALL: f64 = 11.0 / 6.0;
 
-/// Returns the descending singular values of `a`, which is not wide, and writes the vectors.
+/// Given the descending singular values, says how many need their vectors: at least one.
+pub(crate) type Kept<'a> = &'a dyn Fn(&[f64]) -> usize;
+
+/// Returns all singular values of `a`, which is not wide, in descending order and rounded to its precision.
+/// Writes the vectors of those that are kept, and any columns of `u` past the values.
 pub(crate) fn svd<T: Float>(
     mut a: MatMut<'_, T>,
     mut u: Option<MatMut<'_, T>>,
     vh: Option<MatMut<'_, T>>,
     driver: SvdDriver,
+    kept: Kept<'_>,
     par: Par,
 ) -> Result<Vec<f64>> {
     let (rows, side) = a.shape();
     let scale = normalise(a.rb_mut());
-    if let Some(u) = &mut u {
-        let columns = u.ncols();
-        u.fill(zero());
-        u.rb_mut().get_mut(..columns, ..).diagonal_mut().fill(one());
-    }
-    let values = if rows as f64 <= TALL * side as f64 {
-        direct_svd(a.rb(), u, vh, driver, par)?
-    } else {
-        let q = Reflections::of(a, par)?;
-        let mut r = zeros(side, side)?;
-        r.copy_from_triangular_upper(q.matrix.get(..side, ..));
-        let corner = u.rb_mut().map(|u| u.get_mut(..side, ..side));
-        let values = direct_svd(r.rb(), corner, vh, driver, par)?;
-        u.map_or(Ok(()), |u| q.apply(u, par))?;
-        values
+    let unscaled = |values: &[f64]| -> Vec<f64> {
+        values.iter().map(|value| from_f64::<T>(value * scale).widen().re).collect()
     };
-    Ok(values.into_iter().map(|value| value * scale).collect())
+    let is_full = u.as_ref().is_some_and(|u| u.ncols() > side);
+    let kept = |values: &[f64]| if is_full { side } else { kept(&unscaled(values)) };
+    if rows as f64 <= TALL * side as f64 {
+        return Ok(unscaled(&direct_svd(a, u, vh, driver, &kept, par)?));
+    }
+    let q = Reflections::of(a, par)?;
+    let mut r = zeros(side, side)?;
+    r.copy_from_triangular_upper(q.matrix.get(..side, ..));
+    let corner = u.rb_mut().map(|u| u.get_mut(..side, ..side));
+    let values = direct_svd(r.as_mut(), corner, vh, driver, &kept, par)?;
+    if let Some(u) = u {
+        q.apply(extended(u, side, kept(&values)), par)?;
+    }
+    Ok(unscaled(&values))
 }
 
-/// `u` comes as the leading columns of the identity.
 fn direct_svd<T: Float>(
-    a: MatRef<'_, T>,
+    a: MatMut<'_, T>,
     u: Option<MatMut<'_, T>>,
     vh: Option<MatMut<'_, T>>,
     driver: SvdDriver,
+    kept: Kept<'_>,
     par: Par,
 ) -> Result<Vec<f64>> {
     let side = a.ncols();
@@ -58,22 +63,46 @@ fn direct_svd<T: Float>(
     let mut left = condensed::identity(side, u.is_some())?;
     let mut right = condensed::identity(side, vh.is_some())?;
     if driver == SvdDriver::Gesdd && u.is_some() && vh.is_some() {
-        bidiagonal::divide(&mut diagonal, &mut above, left.as_mut(), right.as_mut(), par)?;
+        let least_kept = |values: &[f64]| {
+            let values = descending(values).1;
+            values[kept(&values) - 1]
+        };
+        bidiagonal::divide(&mut diagonal, &mut above, left.as_mut(), right.as_mut(), &least_kept, par)?;
     } else {
         bidiagonal::iterate(&mut diagonal, &mut above, left.as_mut(), right.as_mut())?;
     }
-    let mut order = condensed::ascending(&diagonal);
-    order.reverse();
+    let (mut order, values) = descending(&diagonal);
+    order.truncate(kept(&values));
     if let Some(mut u) = u {
-        condensed::restore(u.rb_mut().get_mut(..side, ..side), &left, &order, &left_phases);
-        reduced.apply_left(u, par)?;
+        condensed::restore(u.rb_mut().get_mut(..side, ..order.len()), &left, &order, &left_phases);
+        reduced.apply_left(extended(u, side, order.len()), par)?;
     }
-    if let Some(mut v) = vh {
-        condensed::restore(v.rb_mut(), &right, &order, &right_phases);
-        reduced.apply_right(v.rb_mut(), par)?;
-        adjoin(v);
+    if let Some(vh) = vh {
+        let mut v = zeros::<T>(side, order.len())?;
+        condensed::restore(v.as_mut(), &right, &order, &right_phases);
+        reduced.apply_right(v.as_mut(), par)?;
+        vh.get_mut(..order.len(), ..).copy_from(v.adjoint());
     }
-    Ok(order.into_iter().map(|at| diagonal[at]).collect())
+    Ok(values)
+}
+
+/// The places of the values from the greatest to the least, and the values in that order.
+fn descending(values: &[f64]) -> (Vec<usize>, Vec<f64>) {
+    let mut order = condensed::ascending(values);
+    order.reverse();
+    let sorted = order.iter().map(|&at| values[at]).collect();
+    (order, sorted)
+}
+
+/// The columns of `u` that are wanted, of which only the corner of `side` rows and `kept` columns has been
+/// written. The rest is filled in from the identity.
+fn extended<T: Float>(u: MatMut<'_, T>, side: usize, kept: usize) -> MatMut<'_, T> {
+    let columns = if kept < side { kept } else { u.ncols() };
+    let mut u = u.get_mut(.., ..columns);
+    u.rb_mut().get_mut(side.., ..kept).fill(zero());
+    u.rb_mut().get_mut(.., kept..).fill(zero());
+    (kept..columns).for_each(|at| u[(at, at)] = one());
+    u
 }
 
 /// A bidiagonal matrix as `L B Rᴴ`, where `B` is real, and `L` and `R` are diagonal matrices of phases.
@@ -85,7 +114,7 @@ struct RealForm {
 }
 
 impl RealForm {
-    fn of<T: Float>(reduced: &Bidiagonalised<T>) -> Self {
+    fn of<T: Float>(reduced: &Bidiagonalised<'_, T>) -> Self {
         let mut form =
             Self { diagonal: vec![], above: vec![], left_phases: vec![], right_phases: vec![Complex64::ONE] };
         for (at, value) in reduced.diagonal.iter().enumerate() {
@@ -99,15 +128,5 @@ impl RealForm {
             }
         }
         form
-    }
-}
-
-/// Replaces a square matrix by its conjugate transpose.
-fn adjoin<T: Float>(mut matrix: MatMut<'_, T>) {
-    for column in 0..matrix.ncols() {
-        for row in 0..=column {
-            let (above, below) = (matrix[(row, column)], matrix[(column, row)]);
-            (matrix[(row, column)], matrix[(column, row)]) = (below.conjugate(), above.conjugate());
-        }
     }
 }

@@ -15,6 +15,7 @@ mod lu;
 mod qr;
 mod routine;
 mod svd;
+mod truncation;
 
 pub use cholesky::{cholesky, cholesky_in_place, cholesky_solve_in_place};
 pub use dense::Dense;
@@ -23,4 +24,5 @@ pub use eigh::eigh;
 pub use lu::{lu, lu_in_place, lu_solve_in_place};
 pub use qr::qr;
 pub use routine::{Factorise, Matrix, Routine, Status, Transpose, Triangle};
-pub use svd::{Svd, SvdDriver, SvdOptions, Vectors, svd, svd_in_place};
+pub use svd::{Svd, SvdDriver, SvdOptions, Vectors, svd, svd_in_place, truncated_svd};
+pub use truncation::Truncation;

@@ -1,6 +1,6 @@
 //! The descriptor of factorisations and solves.
 
-use super::SvdDriver;
+use super::{SvdDriver, Truncation};
 use crate::{DType, Error, Result, View, ViewMut};
 
 /// One half of a square matrix, with the diagonal.
@@ -78,6 +78,9 @@ pub enum Routine<'a> {
     ///
     /// `a` has at least as many rows as columns, so `vh` is square; `u` is square or has the shape
     /// of `a`. With [`SvdDriver::Gesdd`], both or neither are given. A backend may decline one driver.
+    ///
+    /// All values are written. The vectors of those that `truncation` drops, going by the values as they are
+    /// stored, are never read, so a backend may leave them out.
     #[non_exhaustive]
     Svd {
         a: Matrix<ViewMut<'a>>,
@@ -85,6 +88,7 @@ pub enum Routine<'a> {
         u: Option<Matrix<ViewMut<'a>>>,
         vh: Option<Matrix<ViewMut<'a>>>,
         driver: SvdDriver,
+        truncation: Truncation,
     },
     /// `geqrf` and `orgqr`: leaves `R` on and above the diagonal of `a`, of any shape, and anything
     /// below it. `q` has the rows of `a` and the lesser of its extents as columns.

@@ -1,7 +1,7 @@
 //! Singular value decomposition.
 
 use super::dense::{lies_by_rows, transposed, transposed_mut, writing};
-use super::{Dense, Factorise, Matrix, Routine, checks};
+use super::{Dense, Factorise, Matrix, Routine, Truncation, checks};
 use crate::{Backend, DType, Error, Map, Operand, Result, View, ViewMut};
 
 /// How many singular vectors to compute on one side of an `m` by `n` matrix.
@@ -73,9 +73,20 @@ impl Svd<Dense> {
 
 /// The singular values of `a`, and the vectors that `options` ask for.
 pub fn svd(backend: &dyn Backend, a: View<'_>, options: SvdOptions) -> Result<Svd<Dense>> {
+    truncated_svd(backend, a, options, Truncation::default())
+}
+
+/// [`svd`], with the same shapes and all the values, but unspecified vectors for those that `truncation` drops.
+pub fn truncated_svd(
+    backend: &dyn Backend,
+    a: View<'_>,
+    options: SvdOptions,
+    truncation: Truncation,
+) -> Result<Svd<Dense>> {
     let flips = check(backend, &a)?;
     let (a, options) = if flips { (transposed(a), options.transposed()) } else { (a, options) };
-    let result = with_drivers(options, |driver, _| on_copy(backend, a.reborrow(), options, driver))?;
+    let result =
+        with_drivers(options, |driver, _| on_copy(backend, a.reborrow(), options, driver, truncation))?;
     Ok(if flips { result.transposed() } else { result })
 }
 
@@ -88,8 +99,8 @@ pub fn svd_in_place(backend: &dyn Backend, a: ViewMut<'_>, options: SvdOptions) 
     let (mut a, options) = if flips { (transposed_mut(a)?, options.transposed()) } else { (a, options) };
     let needs_copy = a.layout().is_empty() || (a.dtype().is_complex() && a.view().is_host());
     let result = with_drivers(options, |driver, is_last| match is_last && !needs_copy {
-        true => writing(backend, a.reborrow(), |a| tall(backend, a, options, driver)),
-        false => on_copy(backend, a.view(), options, driver),
+        true => writing(backend, a.reborrow(), |a| tall(backend, a, options, driver, Truncation::default())),
+        false => on_copy(backend, a.view(), options, driver, Truncation::default()),
     })?;
     Ok(if flips { result.transposed() } else { result })
 }
@@ -113,10 +124,16 @@ fn with_drivers(
     }
 }
 
-fn on_copy(backend: &dyn Backend, a: View<'_>, options: SvdOptions, driver: SvdDriver) -> Result<Svd<Dense>> {
+fn on_copy(
+    backend: &dyn Backend,
+    a: View<'_>,
+    options: SvdOptions,
+    driver: SvdDriver,
+    truncation: Truncation,
+) -> Result<Svd<Dense>> {
     match *a.shape() {
         [rows, 0] => without_columns(backend, a.dtype(), rows, options),
-        _ => tall(backend, Dense::copy(backend, a)?.matrix()?, options, driver),
+        _ => tall(backend, Dense::copy(backend, a)?.matrix()?, options, driver, truncation),
     }
 }
 
@@ -142,6 +159,7 @@ fn tall(
     a: Matrix<ViewMut<'_>>,
     options: SvdOptions,
     driver: SvdDriver,
+    truncation: Truncation,
 ) -> Result<Svd<Dense>> {
     let wanted = [options.u, options.vh];
     let needs_both = driver == SvdDriver::Gesdd && wanted != [Vectors::None; 2];
@@ -154,6 +172,7 @@ fn tall(
         u: u.as_mut().map(Dense::matrix).transpose()?,
         vh: vh.as_mut().map(Dense::matrix).transpose()?,
         driver,
+        truncation,
     }))?;
     Ok(Svd { u: u.filter(|_| options.u != Vectors::None), s, vh: vh.filter(|_| options.vh != Vectors::None) })
 }

@@ -92,11 +92,14 @@ fn sweep_without_shift(Block { diagonal, beside: above, mut left, mut right }: B
 ///
 /// If `above` is as long as the diagonal, the matrix has one column more than it has rows. The last column
 /// of `v` then becomes its null vector.
+///
+/// `least_kept` is given all values, in no order. The vectors of those below its answer may be left unfinished.
 pub(crate) fn divide(
     diagonal: &mut [f64],
     above: &mut [f64],
     mut u: MatMut<'_, f64>,
     mut v: MatMut<'_, f64>,
+    least_kept: &dyn Fn(&[f64]) -> f64,
     par: Par,
 ) -> Result<()> {
     let rows = diagonal.len();
@@ -109,16 +112,16 @@ pub(crate) fn divide(
     let next = middle + 1;
     let upper_u = u.rb_mut().get_mut(..middle, ..middle);
     let upper_v = v.rb_mut().get_mut(..next, ..next);
-    divide(&mut diagonal[..middle], &mut above[..middle], upper_u, upper_v, par)?;
+    divide(&mut diagonal[..middle], &mut above[..middle], upper_u, upper_v, &|_| 0.0, par)?;
     let lower_u = u.rb_mut().get_mut(next.., next..);
     let lower_v = v.rb_mut().get_mut(next.., next..);
-    divide(&mut diagonal[next..], &mut above[next..], lower_u, lower_v, par)?;
+    divide(&mut diagonal[next..], &mut above[next..], lower_u, lower_v, &|_| 0.0, par)?;
 
     // The middle row in the new basis. Its own column is the upper half's null vector, whose value is 0.
     let row = |column| diagonal[middle] * v[(middle, column)] + above[middle] * v[(next, column)];
     let z = (0..v.ncols()).map(row).collect();
     diagonal[middle] = 0.0;
-    merge(diagonal, z, middle, Halves::new(u, next), Halves::new(v, next), par)
+    merge(diagonal, z, middle, Halves::new(u, next), Halves::new(v, next), least_kept, par)
 }
 
 /// Rotates a column past the square, if there is one, into the others.
@@ -142,6 +145,7 @@ fn merge<'a>(
     middle: usize,
     mut u: Halves<'a>,
     mut v: Halves<'a>,
+    least_kept: &dyn Fn(&[f64]) -> f64,
     par: Par,
 ) -> Result<()> {
     let size = largest_size(values.iter().chain(&z));
@@ -173,14 +177,16 @@ fn merge<'a>(
     for (&at, root) in kept.iter().zip(roots) {
         values[at] = (old[root.origin] * old[root.origin] + root.offset).sqrt();
     }
-    rescale(values, scale);
-    v.combine(&kept, &vectors, par)?;
+    rescale(&mut *values, scale);
+    let least = least_kept(values);
+    let first = kept.iter().position(|&at| values[at] >= least).unwrap_or(kept.len());
+    v.combine(&kept, &vectors, first, par)?;
 
     // A left vector is the matrix times the right one, and the secular equation says that `z` gives -1.
-    for column in 0..kept.len() {
+    for column in first..kept.len() {
         let vector = vectors.col_as_slice_mut(column);
         vector.iter_mut().zip(&old).for_each(|(element, value)| *element *= value);
         vector[0] = -1.0;
     }
-    u.combine(&kept, &vectors, par)
+    u.combine(&kept, &vectors, first, par)
 }

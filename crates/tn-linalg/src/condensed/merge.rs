@@ -4,11 +4,11 @@
 
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, Mat, MatMut, Par};
+use faer::{Accum, ColRef, Mat, MatMut, MatRef, Par};
 use tn_backend::Result;
 
 use super::rotation::Rotation;
-use crate::memory::zeros;
+use crate::memory::reserved;
 
 /// What deflation may drop from a normalised matrix. More would shrink the secular equation, and cost digits.
 pub(super) const DROPPED: f64 = 2.0 * f64::EPSILON;
@@ -38,29 +38,43 @@ impl<'a> Halves<'a> {
     }
 
     /// Multiplies these columns by `vectors`, after scaling each column of that to length 1.
-    pub(super) fn combine(self, columns: &[usize], vectors: &Mat<f64>, par: Par) -> Result<()> {
-        let count = columns.len();
+    ///
+    /// The results before the one at `first` are not wanted, and those columns are left as they are.
+    pub(super) fn combine(self, columns: &[usize], vectors: &Mat<f64>, first: usize, par: Par) -> Result<()> {
+        let count = columns.len() - first;
         let par = if count < THREADED_ORDER { Par::Seq } else { par };
-        let scales: Vec<_> = vectors.col_iter().map(|vector| 1.0 / vector.squared_norm_l2().sqrt()).collect();
-        let (upper, lower) = self.basis.split_at_row_mut(self.split);
+        let wanted = || (first..columns.len()).map(|column| vectors.col_as_slice(column));
+        let scales: Vec<_> =
+            wanted().map(|vector| 1.0 / ColRef::from_slice(vector).squared_norm_l2().sqrt()).collect();
+        let most_rows = self.split.max(self.basis.nrows() - self.split);
+        let mut old = reserved(most_rows * columns.len())?;
+        let mut weights = reserved(columns.len() * count)?;
+        let mut new = reserved(most_rows * count)?;
+        let mut used = Vec::with_capacity(columns.len());
+        let basis = self.basis.try_as_col_major_mut().expect("a basis is column-major");
+        let (upper, lower) = basis.split_at_row_mut(self.split);
         for (half, mut rows) in [upper, lower].into_iter().enumerate() {
+            let height = rows.nrows();
             // Leaving out the columns that are zero in these rows halves the work.
-            let used: Vec<_> = (0..count).filter(|&at| self.reaches[columns[at]][half]).collect();
-            let mut old = zeros(rows.nrows(), used.len())?;
-            for (old, &at) in old.col_iter_mut().zip(&used) {
-                { old }.copy_from(rows.rb().col(columns[at]));
+            used.clear();
+            used.extend((0..columns.len()).filter(|&at| self.reaches[columns[at]][half]));
+            old.clear();
+            used.iter().for_each(|&at| old.extend_from_slice(rows.rb().col(columns[at]).as_slice()));
+            weights.clear();
+            for (vector, scale) in wanted().zip(&scales) {
+                weights.extend(used.iter().map(|&at| vector[at] * scale));
             }
-            let mut weights = zeros(used.len(), count)?;
-            for (column, scale) in scales.iter().enumerate() {
-                let vector = vectors.col_as_slice(column);
-                for (weight, &at) in weights.col_as_slice_mut(column).iter_mut().zip(&used) {
-                    *weight = vector[at] * scale;
-                }
-            }
-            let mut new = zeros::<f64>(rows.nrows(), count)?;
-            matmul(new.as_mut(), Accum::Replace, old.as_ref(), weights.as_ref(), 1.0, par);
-            for (new, &column) in new.col_iter().zip(columns) {
-                rows.rb_mut().col_mut(column).copy_from(new);
+            new.resize(height * count, 0.0);
+            matmul(
+                MatMut::from_column_major_slice_mut(&mut new, height, count),
+                Accum::Replace,
+                MatRef::from_column_major_slice(&old, height, used.len()),
+                MatRef::from_column_major_slice(&weights, used.len(), count),
+                1.0,
+                par,
+            );
+            for (new, &column) in new.chunks(height).zip(&columns[first..]) {
+                rows.rb_mut().col_mut(column).as_slice_mut().copy_from_slice(new);
             }
         }
         Ok(())

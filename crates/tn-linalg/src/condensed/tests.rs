@@ -31,7 +31,9 @@ type Solver = fn(Vec<f64>, Vec<f64>, bool) -> (Vec<f64>, [Mat<f64>; 2]);
 const SVD: Solver = |mut diagonal, mut above, divides| {
     let [mut u, mut v] = [(); 2].map(|()| identity(diagonal.len(), true).unwrap());
     match divides {
-        true => bidiagonal::divide(&mut diagonal, &mut above, u.as_mut(), v.as_mut(), Par::Seq).unwrap(),
+        true => {
+            bidiagonal::divide(&mut diagonal, &mut above, u.as_mut(), v.as_mut(), &|_| 0.0, Par::Seq).unwrap()
+        }
         false => bidiagonal::iterate(&mut diagonal, &mut above, u.as_mut(), v.as_mut()).unwrap(),
     }
     assert!(diagonal.iter().all(|value| value.is_sign_positive()));

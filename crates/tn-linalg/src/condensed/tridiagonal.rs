@@ -89,5 +89,5 @@ fn merge(values: &mut [f64], mut z: Vec<f64>, strength: f64, mut q: Halves<'_>, 
         values[at] = old[root.origin] + root.offset;
     }
     rescale(values, scale);
-    q.combine(&kept, &vectors, par)
+    q.combine(&kept, &vectors, 0, par)
 }
