@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::linalg::SvdDriver;
 use tn::{
-    DecomposeMethod, NetworkOptions, Normalization, OptimizerOptions, Partition, SvdMethod, Tensor,
-    TensorView,
+    DecomposeMethod, NetworkOptions, Normalization, OptimizerOptions, Partition, SvdAlgorithm, SvdMethod,
+    Tensor, TensorView,
 };
 
 use crate::array::{self, Array};
@@ -14,6 +14,18 @@ use crate::options::{self, Device, Setting, settings};
 
 /// The full extent, the reduced one, and the discarded weight.
 type Info = (usize, usize, f64);
+
+/// A change to a method.
+type Choice = fn(SvdMethod) -> SvdMethod;
+
+/// Python has one option for both the algorithm and the driver, as cuTensorNet has.
+const ALGORITHMS: &[(&str, Choice)] = &[
+    ("direct", |method| method.algorithm(SvdAlgorithm::Direct)),
+    ("gesdd", |method| method.driver(SvdDriver::Gesdd)),
+    ("gesvd", |method| method.driver(SvdDriver::Gesvd)),
+    ("gram", |method| method.algorithm(SvdAlgorithm::Gram)),
+    ("randomized", |method| method.algorithm(SvdAlgorithm::Randomized)),
+];
 
 fn choice<T: Copy>(setting: &Setting<'_>, choices: &[(&str, T)]) -> Result<T> {
     let given = setting.get::<String>()?;
@@ -35,9 +47,9 @@ fn svd_method(options: &Bound<'_, PyDict>) -> Result<SvdMethod> {
             "normalization" => {
                 method.normalization(choice(&setting, &[("L1", L1), ("L2", L2), ("LInf", LInf)])?)
             }
-            "algorithm" => {
-                method.driver(choice(&setting, &[("gesdd", SvdDriver::Gesdd), ("gesvd", SvdDriver::Gesvd)])?)
-            }
+            "algorithm" => choice(&setting, ALGORITHMS)?(method),
+            "oversampling" => method.oversampling(setting.get()?),
+            "power_iterations" => method.power_iterations(setting.get()?),
             _ => return Err(setting.unknown()),
         })
     })

@@ -90,3 +90,26 @@ def test_ctrl_c_stops_a_long_contract_decompose() -> None:
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         tn.contract_decompose("abcd,aefg,behi,cfhj,dgij->x,x", *operands, options={"memory_limit": "200 MB"})
+
+
+@pytest.mark.parametrize("algorithm", [None, "direct", "gram", "randomized"])
+def test_every_algorithm_finds_the_leading_values(algorithm: Any) -> None:
+    rng = np.random.default_rng(1)
+    matrix = rng.normal(size=(60, 16)).view(complex) @ rng.normal(size=(8, 45))
+    u, s, vh = np.linalg.svd(matrix)
+    method = tn.SVDMethod(max_extent=5, algorithm=algorithm)
+    left, values, right, info = tn.decompose("ij->ix,xj", matrix, method=method, return_info=True)
+    assert_allclose(values, s[:5], rtol=1e-12)
+    assert_allclose((left * values) @ right, (u[:, :5] * s[:5]) @ vh[:5], atol=1e-11)
+    assert_allclose(info.discarded_weight, (s[5:] ** 2).sum() / (s**2).sum(), rtol=1e-11)
+
+
+@pytest.mark.parametrize("option", [{"oversampling": 10}, {"power_iterations": 3}])
+def test_a_larger_or_sharper_sample_discards_less(option: dict[str, int]) -> None:
+    matrix = np.random.default_rng(2).normal(size=(50, 40))
+    bare = {"max_extent": 4, "algorithm": "randomized", "oversampling": 0, "power_iterations": 0}
+    worse, better = (
+        tn.decompose("ij->ix,xj", matrix, method=method, return_info=True)[3]
+        for method in (bare, bare | option)
+    )
+    assert better.discarded_weight < worse.discarded_weight

@@ -31,8 +31,8 @@ mod system;
 mod tensor;
 
 pub use decompose::{
-    DecomposeMethod, Decomposition, Normalization, Partition, SvdInfo, SvdMethod, contract_decompose,
-    contract_decompose_with, decompose,
+    DecomposeMethod, Decomposition, Normalization, Partition, SvdAlgorithm, SvdInfo, SvdMethod,
+    contract_decompose, contract_decompose_with, decompose,
 };
 pub use device::Device;
 pub use error::{Error, Result};

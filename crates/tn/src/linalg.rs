@@ -14,7 +14,7 @@
 //! # Ok::<(), tn::Error>(())
 //! ```
 
-use tn_backend::linalg::{self as raw, Dense};
+use tn_backend::linalg::{self as raw, Dense, Truncation};
 pub use tn_backend::linalg::{Svd, SvdDriver, SvdOptions, Transpose, Triangle, Vectors};
 
 use crate::{Device, Error, Result, Tensor, TensorView, TensorViewMut};
@@ -123,6 +123,15 @@ fn solve_copy(
 pub fn svd<'a>(a: impl Into<TensorView<'a>>, options: SvdOptions) -> Result<Svd<Tensor>> {
     let a = a.into();
     tensors(raw::svd(a.device().backend(), a.raw().reborrow(), options)?, a.device())
+}
+
+/// [`svd`], with unspecified vectors for the values that `truncation` drops.
+pub(crate) fn truncated_svd(
+    a: &TensorView<'_>,
+    options: SvdOptions,
+    truncation: Truncation,
+) -> Result<Svd<Tensor>> {
+    tensors(raw::truncated_svd(a.device().backend(), a.raw().reborrow(), options, truncation)?, a.device())
 }
 
 /// [`svd`], with `a` as working memory. Vectors that overwrite `a` must be thin, and are not returned.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from . import _tn
 from ._arrays import Array, as_array, borrowable
 from ._network import check_stream
-from ._options import as_options, check_blocking, device_name, network_settings, settings_of
+from ._options import Settings, as_options, check_blocking, device_name, network_settings
 from ._pickles import Versioned
 from ._search import Optimize, search_settings
 
@@ -39,10 +39,19 @@ class SVDMethod(Versioned):
     """The half that absorbs the values, which are then returned as `None`."""
     normalization: Literal["L1", "L2", "LInf"] | None = None
     """The norm in which the kept values are scaled to 1."""
-    algorithm: Literal["gesdd", "gesvd"] | None = None
-    """By default the faster, and then "gesvd" if that fails to converge."""
+    algorithm: Literal["direct", "gesdd", "gesvd", "gram", "randomized"] | None = None
+    """By default "direct", or "gram" where the singular values show that it is accurate.
+
+    "direct" is "gesdd", and then "gesvd" if that fails to converge. "gram" works on the square of the matrix,
+    so values below the root of the precision, relative to the largest, are noise. "randomized" needs
+    `max_extent`, and is approximate unless the values past it are negligible.
+    """
     discarded_weight_cutoff: float | None = 0.0
     """Drops the least values while their share of the sum of squares stays below this."""
+    oversampling: int | None = None
+    """The random vectors that "randomized" draws beyond `max_extent`: 10 by default."""
+    power_iterations: int | None = None
+    """How often "randomized" multiplies its sample by the matrix and its adjoint: twice by default."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,9 @@ class DecompositionOptions(Versioned):
     memory_limit: int | float | str | None = None
     """Bounds the contraction in `contract_decompose`, but not the factorisation that follows."""
 
+
+_SVD_FIELDS = tuple(field.name for field in fields(SVDMethod))
+_DEFAULT_OPTIONS = DecompositionOptions()
 
 MethodLike = QRMethod | SVDMethod | Mapping[str, Any] | None
 OptionsLike = DecompositionOptions | Mapping[str, Any] | None
@@ -113,16 +125,14 @@ def _split(
     return_info: bool,
     optimize: Optimize = None,
 ) -> tuple[Any, ...]:
-    is_qr = isinstance(method, QRMethod | None) or method == {}
-    if is_qr and return_info:
+    svd = _svd_settings(method)
+    if svd is None and return_info:
         raise ValueError("return_info needs an SVDMethod: QR truncates nothing")
-    svd = None if is_qr else settings_of(SVDMethod, method)
-    place = as_options(DecompositionOptions, options)
+    place = _DEFAULT_OPTIONS if options is None else as_options(DecompositionOptions, options)
     check_blocking(place.blocking)
     name = device_name(place.device_id, place.handle)
     device = place.handle or _tn.Device(name or "simd")
-    arrays = [as_array(operand) for operand in operands]
-    arrays = [borrowable(a, np.dtype(float) if a.dtype.kind in "biu" else None) for a in arrays]
+    arrays = [_floating(as_array(operand)) for operand in operands]
     if place.memory_limit is not None and not contracts:
         raise ValueError("memory_limit bounds a contraction, so it is for contract_decompose")
     contraction = None
@@ -133,6 +143,19 @@ def _split(
     if info is None:
         return left, right
     return (left, values, right, SVDInfo(*info)) if return_info else (left, values, right)
+
+
+def _svd_settings(method: MethodLike) -> Settings | None:
+    """The fields of an SVD's method, or `None` for QR."""
+    if not isinstance(method, SVDMethod):
+        if method is None or isinstance(method, QRMethod) or method == {}:
+            return None
+        method = as_options(SVDMethod, method)
+    return {name: getattr(method, name) for name in _SVD_FIELDS}
+
+
+def _floating(array: Array) -> Array:
+    return borrowable(array, np.dtype(float) if array.dtype.kind in "biu" else None)
 
 
 def _may_be_long(arrays: list[Array]) -> bool:

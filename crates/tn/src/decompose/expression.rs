@@ -67,6 +67,15 @@ impl<'e> Split<'e> {
         }
     }
 
+    /// The axes of one operand in the order of the outputs, if plain letters do no more than reorder them.
+    pub(super) fn permutation(&self, rank: usize) -> Option<Vec<usize>> {
+        let is_plain =
+            self.inputs.len() == rank && self.inputs.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let outputs = self.left.labels.iter().chain(&self.right.labels);
+        let axes: Vec<_> = outputs.map(|&label| self.inputs.find(label)).collect::<Option<_>>()?;
+        (is_plain && axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis))).then_some(axes)
+    }
+
     /// The einsum whose result has the left output's axes, and then the right one's.
     pub(super) fn contraction(&self) -> String {
         format!("{}->{}", self.inputs, self.left.labels.iter().chain(&self.right.labels).collect::<String>())

@@ -1,7 +1,19 @@
 //! How a tensor is split, and which singular values stay.
 
+use tn_backend::linalg::Truncation;
+
+use super::factors::{Factors, direct};
+use super::gram;
+use super::randomized::{self, Sketch};
 use crate::linalg::SvdDriver;
-use crate::{Error, Result};
+use crate::{Error, Result, TensorView};
+
+/// The random vectors beyond `max_extent`, by default. More make a poor sample less likely, and cost time.
+const OVERSAMPLING: usize = 10;
+/// The power iterations, by default. More suit values that decay slowly, and each costs two products.
+const POWER_ITERATIONS: usize = 2;
+/// More power iterations than this cost far more than the direct algorithm, so they must be a mistake.
+const MOST_POWER_ITERATIONS: usize = 1000;
 
 /// The factorisation that splits a tensor. An [`SvdMethod`] converts into it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +24,15 @@ pub enum DecomposeMethod {
     Qr,
     /// An SVD, which may be truncated.
     Svd(SvdMethod),
+}
+
+impl DecomposeMethod {
+    pub(super) fn check(&self) -> Result<()> {
+        match self {
+            Self::Qr => Ok(()),
+            Self::Svd(method) => method.check(),
+        }
+    }
 }
 
 impl From<SvdMethod> for DecomposeMethod {
@@ -49,6 +70,22 @@ pub enum Normalization {
     LInf,
 }
 
+/// The way to a truncated SVD. With each, the singular vectors that are returned are orthonormal to rounding.
+///
+/// Below, `ε` is the type's precision and `s₁` the largest singular value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SvdAlgorithm {
+    /// The SVD of the matrix itself. Values are off by about `ε s₁`.
+    Direct,
+    /// By the eigenvectors of `Aᴴ A` or `A Aᴴ`, whichever is smaller. A value `s` is off by about `ε s₁² / s`,
+    /// so those below `√ε s₁` are noise, as is a discarded weight near `ε`.
+    Gram,
+    /// Within a random sample of the range, which needs [`SvdMethod::max_extent`]. The values may be too
+    /// small, unless those past the sample are negligible. The discarded weight is the result's true error.
+    Randomized,
+}
+
 /// What a truncation did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -67,13 +104,13 @@ pub struct SvdInfo {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct SvdMethod {
-    max_extent: Option<usize>,
-    abs_cutoff: f64,
-    rel_cutoff: f64,
-    discarded_weight_cutoff: f64,
+    truncation: Truncation,
     normalization: Option<Normalization>,
     pub(super) partition: Option<Partition>,
-    pub(super) driver: Option<SvdDriver>,
+    driver: Option<SvdDriver>,
+    algorithm: Option<SvdAlgorithm>,
+    oversampling: Option<usize>,
+    power_iterations: Option<usize>,
 }
 
 impl SvdMethod {
@@ -83,23 +120,27 @@ impl SvdMethod {
     }
 
     /// Keeps at most this many values.
-    pub fn max_extent(self, extent: usize) -> Self {
-        Self { max_extent: Some(extent), ..self }
+    pub fn max_extent(mut self, extent: usize) -> Self {
+        self.truncation.max_extent = Some(extent);
+        self
     }
 
     /// Drops the values below this.
-    pub fn abs_cutoff(self, abs_cutoff: f64) -> Self {
-        Self { abs_cutoff, ..self }
+    pub fn abs_cutoff(mut self, abs_cutoff: f64) -> Self {
+        self.truncation.abs_cutoff = abs_cutoff;
+        self
     }
 
     /// Drops the values below this share of the largest.
-    pub fn rel_cutoff(self, rel_cutoff: f64) -> Self {
-        Self { rel_cutoff, ..self }
+    pub fn rel_cutoff(mut self, rel_cutoff: f64) -> Self {
+        self.truncation.rel_cutoff = rel_cutoff;
+        self
     }
 
     /// Drops the least values while their [discarded weight](SvdInfo::discarded_weight) stays below this.
-    pub fn discarded_weight_cutoff(self, discarded_weight_cutoff: f64) -> Self {
-        Self { discarded_weight_cutoff, ..self }
+    pub fn discarded_weight_cutoff(mut self, discarded_weight_cutoff: f64) -> Self {
+        self.truncation.discarded_weight_cutoff = discarded_weight_cutoff;
+        self
     }
 
     /// Absorbs the values into the halves, in place of returning them.
@@ -117,14 +158,31 @@ impl SvdMethod {
         Self { driver: Some(driver), ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        if self.max_extent == Some(0) {
+    /// Uses this algorithm. By default it is [`Direct`](SvdAlgorithm::Direct), but for an oblong matrix and
+    /// a coarse cutoff, where [`Gram`](SvdAlgorithm::Gram) is used if the values show it to be accurate.
+    pub fn algorithm(self, algorithm: SvdAlgorithm) -> Self {
+        Self { algorithm: Some(algorithm), ..self }
+    }
+
+    /// The random vectors that [`SvdAlgorithm::Randomized`] draws beyond `max_extent`: 10 by default.
+    pub fn oversampling(self, vectors: usize) -> Self {
+        Self { oversampling: Some(vectors), ..self }
+    }
+
+    /// How often [`SvdAlgorithm::Randomized`] multiplies its sample by `A Aᴴ`: twice by default.
+    pub fn power_iterations(self, iterations: usize) -> Self {
+        Self { power_iterations: Some(iterations), ..self }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.check_algorithm()?;
+        if self.truncation.max_extent == Some(0) {
             return Err(Error::invalid("decompose", "max_extent must be at least 1"));
         }
         let cutoffs = [
-            ("abs_cutoff", self.abs_cutoff, f64::INFINITY),
-            ("rel_cutoff", self.rel_cutoff, 1.0),
-            ("discarded_weight_cutoff", self.discarded_weight_cutoff, 1.0),
+            ("abs_cutoff", self.truncation.abs_cutoff, f64::INFINITY),
+            ("rel_cutoff", self.truncation.rel_cutoff, 1.0),
+            ("discarded_weight_cutoff", self.truncation.discarded_weight_cutoff, 1.0),
         ];
         match cutoffs.into_iter().find(|&(_, value, most)| !(0.0..=most).contains(&value)) {
             Some((name, value, most)) => {
@@ -134,34 +192,55 @@ impl SvdMethod {
         }
     }
 
-    /// Leaves those of the descending values that stay, normalised.
-    pub(super) fn truncate(&self, values: &mut Vec<f64>) -> SvdInfo {
-        let (full_extent, largest) = (values.len(), values.first().copied().unwrap_or(0.0));
-        // Relative to the largest, so that no square overflows.
-        let unit = if largest > 0.0 { largest } else { 1.0 };
-        let weight =
-            |values: &[f64]| values.iter().rev().fold(0.0, |sum, value| sum + (value / unit).powi(2));
-        let total = weight(values).max(1.0);
+    fn check_algorithm(&self) -> Result<()> {
+        let is_randomized = self.algorithm == Some(SvdAlgorithm::Randomized);
+        let reason = if is_randomized && self.truncation.max_extent.is_none() {
+            "the randomized algorithm needs max_extent".into()
+        } else if !is_randomized && self.oversampling.or(self.power_iterations).is_some() {
+            "oversampling and power_iterations are for the randomized algorithm".into()
+        } else if self.power_iterations > Some(MOST_POWER_ITERATIONS) {
+            format!("power_iterations must be at most {MOST_POWER_ITERATIONS}")
+        } else if self.algorithm == Some(SvdAlgorithm::Gram) && self.driver.is_some() {
+            "the Gram algorithm runs no SVD, so it takes no driver".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid("decompose", reason))
+    }
 
-        let least = self.abs_cutoff.max(self.rel_cutoff * largest);
-        let tails = values.iter().rev().scan(0.0, |tail, value| {
-            *tail += (value / unit).powi(2);
-            Some(*tail / total)
-        });
-        let light = tails.take_while(|&tail| tail < self.discarded_weight_cutoff).count();
-        let kept = values.partition_point(|&value| value >= least).min(full_extent - light);
-        let reduced_extent = kept.clamp(1, self.max_extent.unwrap_or(usize::MAX)).min(full_extent);
-        let discarded_weight = weight(&values[reduced_extent..]) / total;
-        values.truncate(reduced_extent);
+    /// The direct algorithm takes whatever another passes over, and so it reports all bad input.
+    pub(super) fn factors(&self, matrix: &TensorView<'_>) -> Result<Factors> {
+        let Self { truncation, partition, driver, .. } = *self;
+        let found = match self.algorithm {
+            None if driver.is_none() => gram::if_accurate(matrix, truncation, partition)?,
+            None | Some(SvdAlgorithm::Direct) => None,
+            Some(SvdAlgorithm::Gram) => gram::factors(matrix, truncation, partition, |_| true)?,
+            Some(SvdAlgorithm::Randomized) => randomized::factors(matrix, self.sketch(), truncation, driver)?,
+        };
+        found.map_or_else(|| direct(matrix, truncation, driver), Ok)
+    }
 
-        if let Some(normalization) = self.normalization.filter(|_| largest > 0.0) {
-            let norm = match normalization {
-                Normalization::L1 => values.iter().map(|value| value / unit).sum(),
-                Normalization::L2 => weight(values).sqrt(),
-                Normalization::LInf => 1.0,
-            };
-            values.iter_mut().for_each(|value| *value = *value / unit / norm);
+    fn sketch(&self) -> Sketch {
+        let extent = self.truncation.max_extent.unwrap_or(usize::MAX);
+        Sketch {
+            width: extent.saturating_add(self.oversampling.unwrap_or(OVERSAMPLING)),
+            power_iterations: self.power_iterations.unwrap_or(POWER_ITERATIONS),
         }
-        SvdInfo { full_extent, reduced_extent, discarded_weight }
+    }
+
+    /// The descending values that were kept, normalised.
+    pub(super) fn normalized(&self, values: &[f64]) -> Vec<f64> {
+        let largest = values.first().copied().unwrap_or(0.0);
+        let Some(normalization) = self.normalization.filter(|_| largest > 0.0) else {
+            return values.to_vec();
+        };
+        // Relative to the largest, so that no square overflows.
+        let shares = values.iter().map(|value| value / largest);
+        let norm = match normalization {
+            Normalization::L1 => shares.clone().sum(),
+            Normalization::L2 => shares.clone().rev().map(|share| share * share).sum::<f64>().sqrt(),
+            Normalization::LInf => 1.0,
+        };
+        shares.map(|share| share / norm).collect()
     }
 }

@@ -1,14 +1,16 @@
 //! Splitting a tensor in two, by QR or by a truncated SVD.
 
 mod expression;
+mod factors;
+mod gram;
 mod method;
+mod randomized;
 
 use self::expression::Split;
-pub use self::method::{DecomposeMethod, Normalization, Partition, SvdInfo, SvdMethod};
-use crate::linalg::{self, SvdOptions};
-use crate::{
-    DType, Error, Network, NetworkOptions, Operand, OptimizerOptions, Result, Tensor, TensorView, einsum,
-};
+use self::factors::Factors;
+pub use self::method::{DecomposeMethod, Normalization, Partition, SvdAlgorithm, SvdInfo, SvdMethod};
+use crate::linalg;
+use crate::{Network, NetworkOptions, Op, Operand, OptimizerOptions, Result, Tensor, TensorView, einsum};
 
 /// The two halves of a tensor, whose axes are in the order of the expression's outputs.
 #[derive(Clone, Debug)]
@@ -43,7 +45,12 @@ pub fn decompose<'a>(
 ) -> Result<Decomposition> {
     let (split, tensor) = (Split::parse(expression)?, tensor.into());
     split.check_nothing_is_summed()?;
-    run(&split, &method.into(), |contraction| einsum(contraction, [tensor]))
+    let method = method.into();
+    let Some(axes) = split.permutation(tensor.rank()) else {
+        return run(&split, &method, |contraction| einsum(contraction, [tensor]));
+    };
+    method.check()?;
+    halve(&split, &method, tensor.transpose(&axes)?)
 }
 
 /// Contracts operands and splits the result, as an expression such as `ai,ijk,jb->abx,xk` says.
@@ -93,22 +100,34 @@ fn run(
     method: &DecomposeMethod,
     contract: impl FnOnce(&str) -> Result<Tensor>,
 ) -> Result<Decomposition> {
-    if let DecomposeMethod::Svd(method) = method {
-        method.check()?;
-    }
-    let whole = contract(&split.contraction())?;
+    method.check()?;
+    halve(split, method, contract(&split.contraction())?.view())
+}
+
+/// Splits a tensor that has the left output's axes, and then the right one's.
+fn halve(split: &Split<'_>, method: &DecomposeMethod, whole: TensorView<'_>) -> Result<Decomposition> {
     let (rows, columns) = whole.shape().split_at(split.left.labels.len());
-    let matrix = whole.reshape(&[rows.iter().product(), columns.iter().product()])?;
-    let halves = match method {
-        DecomposeMethod::Qr => {
-            let (left, right) = linalg::qr(&matrix)?;
-            Decomposition { left, s: None, right, info: None }
+    let shape = [rows.iter().product(), columns.iter().product()];
+    let copy;
+    let matrix = match whole.reshape(&shape) {
+        Ok(matrix) => matrix,
+        Err(_) => {
+            copy = whole.to_tensor()?.reshape(&shape)?;
+            copy.view()
         }
-        DecomposeMethod::Svd(method) => truncated_svd(&matrix, method)?,
     };
-    let left = unfold(&halves.left, rows, split.left.bond)?;
-    let right = unfold(&halves.right.transpose(&[1, 0])?, columns, split.right.bond)?;
-    Ok(Decomposition { left, right, ..halves })
+    let unfolded = |left: &Tensor, right: &Tensor| -> Result<_> {
+        let left = unfold(left, rows, split.left.bond)?;
+        let right = unfold(&right.transpose(&[1, 0])?, columns, split.right.bond)?;
+        Ok(Decomposition { left, s: None, right, info: None })
+    };
+    match method {
+        DecomposeMethod::Qr => linalg::qr(&matrix).and_then(|(q, r)| unfolded(&q, &r)),
+        DecomposeMethod::Svd(method) => {
+            let factors = method.factors(&matrix)?;
+            with_values(unfolded(&factors.u, &factors.vh)?, split, method, &factors)
+        }
+    }
 }
 
 /// A matrix whose columns are the bond, as a packed tensor with these other extents and the bond as axis `bond`.
@@ -118,26 +137,39 @@ fn unfold(matrix: &Tensor, extents: &[usize], bond: usize) -> Result<Tensor> {
     matrix.reshape(&[extents, &matrix.shape()[1..]].concat())?.shuffle(&axes)
 }
 
-fn truncated_svd(matrix: &Tensor, method: &SvdMethod) -> Result<Decomposition> {
-    let options = method.driver.map_or(SvdOptions::default(), |driver| SvdOptions::default().driver(driver));
-    let linalg::Svd { u: Some(u), s, vh: Some(vh) } = linalg::svd(matrix, options)? else {
-        unreachable!("the default options ask for both sides")
+/// Normalises the singular values, and puts them where the partition says.
+fn with_values(
+    mut halves: Decomposition,
+    split: &Split<'_>,
+    method: &SvdMethod,
+    factors: &Factors,
+) -> Result<Decomposition> {
+    halves.info = Some(factors.info);
+    let mut values = method.normalized(&factors.values);
+    let Some(partition) = method.partition else {
+        halves.s =
+            Some(Tensor::from(values).cast(halves.left.dtype().real())?.to_device(halves.left.device())?);
+        return Ok(halves);
     };
-    let mut values = s.to_device(&crate::Device::default())?.cast(DType::F64)?.to_vec::<f64>()?;
-    if values.iter().any(|value| !value.is_finite()) {
-        return Err(Error::invalid("decompose", format!("the singular values overflow {}", s.dtype())));
-    }
-    let info = method.truncate(&mut values);
-    let (mut left, mut right) = (u.narrow(1, 0..values.len())?, vh.narrow(0, 0..values.len())?);
-    if method.partition == Some(Partition::UV) {
+    if factors.is_absorbed {
+        // Only the normalisation is left to apply, and that is one factor for all.
+        values = vec![values[0] / factors.values[0]];
+    } else if partition == Partition::UV {
         values.iter_mut().for_each(|value| *value = value.sqrt());
     }
-    let kept = Tensor::from(values).cast(s.dtype())?.to_device(matrix.device())?;
-    if matches!(method.partition, Some(Partition::U | Partition::UV)) {
-        left = (&left * &kept)?;
+    let values = Tensor::from(values).cast(halves.left.dtype())?.to_device(halves.left.device())?;
+    if partition != Partition::V {
+        absorb(&mut halves.left, split.left.bond, &values)?;
     }
-    if matches!(method.partition, Some(Partition::V | Partition::UV)) {
-        right = (&right * &kept.reshape(&[kept.len(), 1])?)?;
+    if partition != Partition::U {
+        absorb(&mut halves.right, split.right.bond, &values)?;
     }
-    Ok(Decomposition { left, s: method.partition.is_none().then_some(kept), right, info: Some(info) })
+    Ok(halves)
+}
+
+/// Multiplies a half by the values along its axis `bond`.
+fn absorb(half: &mut Tensor, bond: usize, values: &Tensor) -> Result<()> {
+    let mut shape = vec![1; half.rank()];
+    shape[bond] = values.len();
+    half.view_mut()?.update(Op::Mul, values.view().reshape(&shape)?)
 }

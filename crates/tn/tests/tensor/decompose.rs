@@ -3,7 +3,7 @@
 use tn::backend::linalg::{Factorise, Routine};
 use tn::backend::{self, Backend, Buffer, Download, Gemm, Info, Map, Reduce, Upload};
 use tn::linalg::{self, SvdDriver};
-use tn::{DType, DecomposeMethod, Device, Normalization, Partition, Result, SvdMethod, Tensor};
+use tn::{DType, DecomposeMethod, Device, Normalization, Partition, Result, SvdAlgorithm, SvdMethod, Tensor};
 use tn::{contract_decompose, decompose, einsum};
 
 use crate::{distance, seq};
@@ -109,6 +109,15 @@ fn bad_requests_name_their_cause() {
         ("ijk->ix,xjk", method().max_extent(0), "max_extent"),
         ("ijk->ix,xjk", method().abs_cutoff(f64::NAN), "abs_cutoff"),
         ("ijk->ix,xjk", method().rel_cutoff(2.), "rel_cutoff"),
+        ("ijk->ix,xjk", method().algorithm(SvdAlgorithm::Randomized), "needs max_extent"),
+        ("ijk->ix,xjk", method().oversampling(3), "for the randomized"),
+        ("ijk->ix,xjk", method().algorithm(SvdAlgorithm::Gram).driver(SvdDriver::Gesvd), "no driver"),
+        (
+            "ijk->ix,xjk",
+            method().algorithm(SvdAlgorithm::Randomized).max_extent(1).power_iterations(usize::MAX),
+            "at most",
+        ),
+        ("ijk->iix,xjk", method(), "'i'"),
     ] {
         let message = decompose(expression, &known(), method).unwrap_err().to_string();
         assert!(message.contains(cause), "{expression}: {message}");

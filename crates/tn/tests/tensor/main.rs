@@ -6,6 +6,8 @@ mod decompose;
 mod devices;
 #[cfg(feature = "linalg")]
 mod linalg;
+#[cfg(feature = "linalg")]
+mod truncated;
 mod views;
 
 use tn::Tensor;
