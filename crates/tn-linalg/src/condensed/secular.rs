@@ -4,7 +4,7 @@
 //! it is kept as an offset from the nearer one, and only differences of poles are ever formed.
 
 use faer::Mat;
-use faer::traits::pulp::Arch;
+use faer::traits::pulp::{Arch, Simd, WithSimd};
 use tn_backend::{Error, Result};
 
 use crate::memory::zeros;
@@ -17,8 +17,8 @@ const TRUSTED_STEPS: usize = 12;
 const MOST_STEPS: usize = 400;
 /// While nothing bounds a root away from its pole, a bisection divides the offset by this.
 const LEAP: f64 = 256.0;
-/// The partial sums that are kept apart, so that the compiler can use vectors.
-const LANES: usize = 4;
+/// The poles are padded to a multiple of the lanes of the widest vector, with infinite poles of no weight.
+const LANES: usize = 8;
 
 /// The pole at `origin`, plus `offset`.
 pub(super) struct Root {
@@ -37,7 +37,9 @@ pub(super) fn solve(
     operation: &'static str,
 ) -> Result<(Vec<Root>, Mat<f64>)> {
     let count = values.len();
-    let weights: Vec<_> = z.iter().map(|z| z * z).collect();
+    let mut weights: Vec<_> = z.iter().map(|z| z * z).collect();
+    weights.resize(count.next_multiple_of(LANES), 0.0);
+    let mut poles = vec![f64::INFINITY; weights.len()];
     let mut roots = Vec::with_capacity(count);
     let mut vectors = zeros(count, count)?;
     // Löwner's formula gives the `z` for which the rounded roots are exact. Vectors that are made from it
@@ -48,8 +50,9 @@ pub(super) fn solve(
         let shift = |poles: &mut [f64], origin: usize| {
             poles.iter_mut().zip(values).for_each(|(pole, &value)| *pole = gap(value, values[origin]));
         };
-        let root = find_root(index, distances, &weights, shift).ok_or(Error::NotConverged { operation })?;
-        distances.iter_mut().for_each(|pole| *pole -= root.offset);
+        let root =
+            find_root(index, count, &mut poles, &weights, shift).ok_or(Error::NotConverged { operation })?;
+        distances.iter_mut().zip(&poles).for_each(|(distance, pole)| *distance = pole - root.offset);
         roots.push(root);
         if index + 1 == count {
             products.iter_mut().zip(distances).for_each(|(product, distance)| *product *= -*distance);
@@ -71,19 +74,20 @@ pub(super) fn solve(
     Ok((roots, vectors))
 }
 
-/// Finds the root after pole `index`. `shift` writes the poles as seen from one of them, and they are left
+/// Finds the root after pole `index` of `count`. `shift` writes the poles as seen from one of them, and they are left
 /// in `poles` as seen from the root's origin.
 fn find_root(
     index: usize,
+    count: usize,
     poles: &mut [f64],
     weights: &[f64],
     shift: impl Fn(&mut [f64], usize),
 ) -> Option<Root> {
     shift(poles, index);
-    if poles.len() == 1 {
+    if count == 1 {
         return Some(Root { origin: 0, offset: weights[0] });
     }
-    if index + 1 == poles.len() {
+    if index + 1 == count {
         let total: f64 = weights.iter().sum();
         let equation = Equation { poles, weights, origin: index, neighbour: index - 1 };
         return equation.refine(equation.at(total), 2.0 * total);
@@ -133,8 +137,8 @@ impl Point {
 impl Equation<'_> {
     fn at(&self, offset: f64) -> Point {
         let split = self.origin.max(self.neighbour);
-        let before = sum(&self.poles[..split], &self.weights[..split], offset);
-        let after = sum(&self.poles[split..], &self.weights[split..], offset);
+        let [before, after] =
+            Arch::new().dispatch(Sums { poles: self.poles, weights: self.weights, split, x: offset });
         let (near, far) = if self.origin < split { (before, after) } else { (after, before) };
         Point { offset, near, far }
     }
@@ -198,25 +202,42 @@ impl Equation<'_> {
     }
 }
 
-/// `Σ weight / (pole - x)`.
-fn sum(poles: &[f64], weights: &[f64], x: f64) -> Sum {
-    Arch::new().dispatch(
-        #[inline(always)]
-        move || {
-            let mut values = [0.0; LANES];
-            let mut slopes = [0.0; LANES];
-            let mut add = |lane: usize, pole: f64, weight: f64| {
-                let reciprocal = 1.0 / (pole - x);
-                values[lane] += weight * reciprocal;
-                slopes[lane] += weight * reciprocal * reciprocal;
-            };
-            let (pole_groups, last_poles) = poles.as_chunks::<LANES>();
-            let (weight_groups, last_weights) = weights.as_chunks::<LANES>();
-            for (poles, weights) in pole_groups.iter().zip(weight_groups) {
-                (0..LANES).for_each(|lane| add(lane, poles[lane], weights[lane]));
-            }
-            last_poles.iter().zip(last_weights).for_each(|(&pole, &weight)| add(0, pole, weight));
-            Sum { value: values.iter().sum(), slope: slopes.iter().sum() }
-        },
-    )
+/// `Σ weight / (pole - x)`, over the poles before `split` and over the others.
+struct Sums<'a> {
+    poles: &'a [f64],
+    weights: &'a [f64],
+    split: usize,
+    x: f64,
+}
+
+impl WithSimd for Sums<'_> {
+    type Output = [Sum; 2];
+
+    /// One loop serves both sums. Its length is the same for all roots, so that its end is predicted.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> [Sum; 2] {
+        let (poles, _) = S::as_simd_f64s(self.poles);
+        let (weights, _) = S::as_simd_f64s(self.weights);
+        let [zero, one, x] = [0.0, 1.0, self.x].map(
+            #[inline(always)]
+            |value| simd.splat_f64s(value),
+        );
+        let first_after = simd.splat_f64s(self.poles[self.split]);
+        let [mut before, mut before_slope, mut after, mut after_slope] = [zero; 4];
+        for (&pole, &weight) in poles.iter().zip(weights) {
+            let reciprocal = simd.div_f64s(one, simd.sub_f64s(pole, x));
+            let term = simd.mul_f64s(weight, reciprocal);
+            let is_before = simd.less_than_f64s(pole, first_after);
+            let term_before = simd.select_f64s(is_before, term, zero);
+            let term_after = simd.select_f64s(is_before, zero, term);
+            before = simd.add_f64s(before, term_before);
+            after = simd.add_f64s(after, term_after);
+            before_slope = simd.mul_add_e_f64s(term_before, reciprocal, before_slope);
+            after_slope = simd.mul_add_e_f64s(term_after, reciprocal, after_slope);
+        }
+        [
+            Sum { value: simd.reduce_sum_f64s(before), slope: simd.reduce_sum_f64s(before_slope) },
+            Sum { value: simd.reduce_sum_f64s(after), slope: simd.reduce_sum_f64s(after_slope) },
+        ]
+    }
 }
