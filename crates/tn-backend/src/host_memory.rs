@@ -68,6 +68,9 @@ mod pages {
     const SPARE_BYTES: usize = 512 << 20;
     /// At most this many freed blocks are kept, since every allocation searches their list.
     const SPARE_COUNT: usize = 16;
+    /// This many freed bytes do not give way to a new block. A sweep uses a few sizes by turns, and would
+    /// otherwise release at each step what the next one needs. More would raise the peak further.
+    const STAYING_BYTES: usize = 8 << 20;
 
     struct Mapping(NonNull<u8>, usize);
 
@@ -91,8 +94,9 @@ mod pages {
                 return Some((std::mem::ManuallyDrop::new(spare.remove(found)).0, capacity));
             }
             // Releasing as much as is about to be mapped keeps spare blocks from raising the peak.
+            let held: usize = spare.iter().map(|mapping| mapping.1).sum();
             let mut released = 0;
-            while released < capacity && !spare.is_empty() {
+            while released < capacity && held - released > STAYING_BYTES {
                 released += spare.remove(0).1;
             }
         }
