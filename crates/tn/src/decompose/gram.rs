@@ -16,7 +16,7 @@ const MOST_SPREAD: f64 = 32.0;
 /// and is then well above what [`MOST_SPREAD`] costs.
 const LEAST_LENGTH: usize = 512;
 /// Unasked, the longer side must also be this many times the shorter. Nearer to square, there is no gain.
-const LEAST_ASPECT: usize = 4;
+const LEAST_ASPECT: usize = 16;
 
 /// The factors, if this algorithm is both faster than the direct one and as good as it.
 pub(super) fn if_accurate(
@@ -28,7 +28,9 @@ pub(super) fn if_accurate(
     let is_oblong = rows.max(columns) >= LEAST_LENGTH.max(LEAST_ASPECT.saturating_mul(rows.min(columns)));
     let is_coarse = truncation.rel_cutoff >= 1.0 / MOST_SPREAD
         || truncation.discarded_weight_cutoff >= MOST_SPREAD.powi(-2);
-    if !is_oblong || !is_coarse {
+    // Otherwise the QR of the longer side takes back what the Gram matrix saves.
+    let longer_absorbs = partition == Some(if rows > columns { Partition::U } else { Partition::V });
+    if !is_oblong || !is_coarse || !longer_absorbs {
         return Ok(None);
     }
     factors(matrix, truncation, partition, |values| {

@@ -158,8 +158,9 @@ impl SvdMethod {
         Self { driver: Some(driver), ..self }
     }
 
-    /// Uses this algorithm. By default it is [`Direct`](SvdAlgorithm::Direct), but for an oblong matrix and
-    /// a coarse cutoff, where [`Gram`](SvdAlgorithm::Gram) is used if the values show it to be accurate.
+    /// Uses this algorithm. By default it is [`Direct`](SvdAlgorithm::Direct), but for a coarse cutoff and an
+    /// oblong matrix whose longer side absorbs the values. There [`Gram`](SvdAlgorithm::Gram) is used if the
+    /// values show it to be accurate.
     pub fn algorithm(self, algorithm: SvdAlgorithm) -> Self {
         Self { algorithm: Some(algorithm), ..self }
     }

@@ -2,7 +2,10 @@
 
 use std::f64::consts::PI;
 
-use tn::{Complex64, DType, Device, Partition, Result, SvdAlgorithm, SvdInfo, SvdMethod, Tensor, decompose};
+use tn::{
+    Complex64, DType, Device, Partition, Reduction, Result, SvdAlgorithm, SvdInfo, SvdMethod, Tensor,
+    decompose,
+};
 
 const TYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType::C128];
 
@@ -172,11 +175,24 @@ fn gram_is_chosen_unasked_only_where_it_is_accurate() -> Result<()> {
         (("a gap", |at| if at < 3 { 1.0 } else { 1e-9 }), &weighed, SvdAlgorithm::Direct),
     ];
     for ((name, value), method, expected) in cases {
-        for (shape, dtype) in [([520, 20], DType::F64), ([20, 520], DType::C64)] {
+        for (shape, dtype, partition) in
+            [([520, 20], DType::F64, Partition::U), ([20, 520], DType::C64, Partition::V)]
+        {
             let (a, exact) = matrix(shape, value, dtype)?;
-            let found = split(&a, method)?;
-            assert_best(&found, &exact, allowed(&a), name);
-            assert_eq!(found.info, split(&a, &method.clone().algorithm(expected))?.info, "{name}");
+            let method = method.clone().partition(partition);
+            let halves = decompose("ij->ix,xj", &a, &method)?;
+            let info = halves.info.unwrap();
+            let absorber = if partition == Partition::U {
+                halves.left.clone()
+            } else {
+                halves.right.transpose(&[1, 0])?
+            };
+            let values = absorber.cast(DType::C128)?.reduce(Reduction::Magnitude, &[0])?.to_vec()?;
+            let error = distance(&halves.left.cast(DType::C128)?.matmul(&halves.right)?, &a)?;
+            assert_best(&Found { values, error, info }, &exact, allowed(&a), name);
+            // Rounding tells the algorithms apart.
+            let named = decompose("ij->ix,xj", &a, method.algorithm(expected))?;
+            assert_eq!((&halves.left - &named.left)?.norm()?.cast(DType::F64)?.item::<f64>()?, 0.0, "{name}");
         }
     }
     Ok(())
