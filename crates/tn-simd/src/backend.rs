@@ -7,12 +7,21 @@ use tn_backend::{
 };
 
 use crate::engine::Engine;
+use crate::isa::Isa;
 use crate::{Library, elementwise, indexed, integer_gemm};
 
-// The three rates were fitted to the profiles of whole networks on two Zen 4 cores.
+// The rates were fitted to the profiles of whole networks: on two Zen 4 cores with AVX-512, and on two Zen 3
+// cores with AVX2 and with the portable kernels. NEON has not been measured.
 
 /// The real `f64` operations that one thread does in a second of a large product.
-const FLOPS_PER_THREAD: f64 = 5e10;
+fn flops_per_thread(isa: Isa) -> f64 {
+    match isa.name() {
+        "portable" => 1.5e10,
+        "avx2" => 4.4e10,
+        _ => 5e10,
+    }
+}
+
 /// The bytes that one thread reads and writes in a second. This is above the rate of memory, since fused
 /// steps keep most intermediates in cache.
 const BYTES_PER_THREAD: f64 = 2.5e10;
@@ -21,8 +30,8 @@ const SECONDS_PER_STEP: f64 = 1e-7;
 /// This many threads are assumed to fill the memory bus, so that more of them move no more bytes.
 const THREADS_TO_FILL_BUS: usize = 8;
 
-fn rates(threads: usize) -> Rates {
-    let flops_per_second = FLOPS_PER_THREAD * threads as f64;
+fn rates(isa: Isa, threads: usize) -> Rates {
+    let flops_per_second = flops_per_thread(isa) * threads as f64;
     let bytes_per_second = BYTES_PER_THREAD * threads.min(THREADS_TO_FILL_BUS) as f64;
     Rates::new(flops_per_second, bytes_per_second, SECONDS_PER_STEP)
 }
@@ -41,8 +50,8 @@ impl Simd {
     pub fn new(threads: usize) -> Self {
         let mut info = Info::new("tn-simd");
         info.threads = threads.max(1);
-        info.rates = rates(info.threads);
         let engine = Engine::new(info.threads);
+        info.rates = rates(engine.isa, info.threads);
         (info.description, info.hints) = (engine.isa.name().into(), engine.hints());
         Self {
             info,

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use tn_backend::contraction::{Axis, Hints, Pair, Prepared, Program};
 use tn_backend::{Buffer, DType, Error, Gemm, Result};
 
+use crate::caches;
 use crate::contract::{Contraction, NextStep, Number, Problem, Scale};
 use crate::isa::Isa;
 use crate::library::{Library, LibraryProduct};
 use crate::pool::Pool;
 use crate::program::Compiled;
 use crate::tiling::ByteAxis;
-
-/// Fused steps keep their blocks within this many bytes, the second-level cache of a current server core.
-pub(crate) const CACHE_BYTES: usize = 1 << 20;
 
 /// The threads and the instruction set of one backend.
 #[derive(Clone, Debug)]
@@ -32,6 +30,8 @@ pub(crate) struct Setting {
     pub cold: [bool; 3],
     pub threads: usize,
     pub variant: usize,
+    /// Whether to take the kernel that is quickest to prepare.
+    pub is_for_one_run: bool,
 }
 
 /// One pair, ready to run.
@@ -48,7 +48,7 @@ impl Engine {
 
     pub(crate) fn hints(&self) -> Hints {
         let mut hints = Hints::default();
-        (hints.vector_bytes, hints.cache_bytes) = (self.isa.shape().bytes, CACHE_BYTES);
+        (hints.vector_bytes, hints.cache_bytes) = (self.isa.shape().bytes, caches::second_level());
         hints
     }
 
@@ -58,7 +58,7 @@ impl Engine {
     }
 
     pub(crate) fn kernel(&self, pair: &Pair, setting: Setting) -> Result<PreparedPair> {
-        let Setting { whole_bytes, cold, threads, variant } = setting;
+        let Setting { whole_bytes, cold, threads, variant, is_for_one_run } = setting;
         let library = self.library.as_ref().filter(|_| variant == 0);
         if let Some(product) = library.and_then(|library| LibraryProduct::new(library, pair)) {
             return Ok(PreparedPair::Library(Box::new(product)));
@@ -72,6 +72,7 @@ impl Engine {
             Problem::new(number, pair.axes().iter().map(in_bytes).collect(), pair.conj(), pair.has_b());
         problem.whole_bytes = whole_bytes.unwrap_or(problem.whole_bytes);
         problem.cold = cold;
+        problem.is_for_one_run = is_for_one_run;
         problem.variant = variant.saturating_sub(usize::from(self.library.is_some()));
         Ok(PreparedPair::Own(Contraction::new(problem, self.isa, threads)))
     }

@@ -11,6 +11,7 @@
 //! ```
 
 mod backend;
+mod caches;
 mod contract;
 mod elementwise;
 mod engine;

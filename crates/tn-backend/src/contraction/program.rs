@@ -226,6 +226,7 @@ pub struct Program {
     arena_len: usize,
     operands: Vec<(Place, Range<isize>)>,
     is_on_one_thread: bool,
+    is_for_one_run: bool,
 }
 
 impl Program {
@@ -284,6 +285,7 @@ impl Program {
             arena_len,
             operands: operands.into_iter().collect(),
             is_on_one_thread: false,
+            is_for_one_run: false,
         })
     }
 
@@ -302,7 +304,14 @@ impl Program {
         };
         let mut operands = vec![(Place::Input(0), a), (Place::Input(1), b), (Place::Output(0), result)];
         operands.retain(|operand| !operand.1.is_empty() && (has_b || operand.0 != Place::Input(1)));
-        Self { dtype, stages: vec![Stage::Step(step)], arena_len: 0, operands, is_on_one_thread: false }
+        Self {
+            dtype,
+            stages: vec![Stage::Step(step)],
+            arena_len: 0,
+            operands,
+            is_on_one_thread: false,
+            is_for_one_run: false,
+        }
     }
 
     /// Says that each run will be one of several [tasks](crate::Backend::run_tasks), with one thread to itself.
@@ -314,6 +323,17 @@ impl Program {
     /// Whether each run will have [one thread](Self::on_one_thread) only.
     pub fn is_on_one_thread(&self) -> bool {
         self.is_on_one_thread
+    }
+
+    /// Says that it is short and will probably run once, so that preparing quickly matters more than running quickly.
+    #[must_use]
+    pub fn for_one_run(self) -> Self {
+        Self { is_for_one_run: true, ..self }
+    }
+
+    /// Whether it will probably [run once](Self::for_one_run).
+    pub fn is_for_one_run(&self) -> bool {
+        self.is_for_one_run
     }
 
     /// The pair, if this is a program that [`Self::of_pair`] could have made.

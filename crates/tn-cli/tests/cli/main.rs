@@ -93,6 +93,17 @@ fn succeeded(output: Output) -> (String, String) {
 }
 
 #[test]
+fn a_variable_caps_the_instruction_set() {
+    let desk = Desk::new();
+    let listing = |cap: &str| succeeded(desk.command("devices").env("TN_ISA", cap).output().unwrap());
+    let set = |cap: &str| listing(cap).0.split([':', ',']).nth(1).unwrap().trim().to_owned();
+    assert_eq!(set(" Portable"), "portable");
+    assert_ne!(set("avx2"), "avx512");
+    assert_eq!([set("avx512"), set("sse9")], [set(""), set("")]);
+    assert!(listing("sse9").1.contains("TN_ISA=\"sse9\""));
+}
+
+#[test]
 fn devices_are_listed_with_the_reason_for_any_absence() {
     let listing = Desk::new().run("devices");
     assert!(listing.starts_with("simd    tn-simd"), "{listing}");

@@ -1,8 +1,9 @@
 //! The extents of a contraction's tile: what one thread holds in its cache at a time.
 
 use super::micro::{Kind, MOST_ROWS, REGISTERS_PER_ROW};
-use super::orientation::{CACHED_BYTES, Orientation, Role};
+use super::orientation::{Orientation, Role, cached_bytes};
 use super::{A, B, C};
+use crate::caches;
 use crate::isa::{LINE, Shape};
 use crate::tiling::{Growth, PerAxis, fastest_first, filled};
 
@@ -15,10 +16,8 @@ const SUM_BYTES: usize = 2560;
 const FEW_SUMS: usize = 64;
 /// From this many columns on, a step is bound by arithmetic.
 const MANY_COLUMNS: usize = 16;
-/// The largest tile that stays in the second-level cache while those of the other operand pass by. A larger
-/// one is reused more often, but leaves less room for them.
-const STAYING_BYTES: usize = 512 << 10;
-/// The largest tile that is used once. It must fit the cache twice, since the next is prefetched beside it.
+/// A tile that is used once has at most this many bytes. Smaller ones have short runs in memory, and larger
+/// ones were no faster.
 const PASSING_BYTES: usize = 96 << 10;
 /// Rows of up to this many vectors do not use a tile of `b` for long enough to hide its fetching.
 const FEW_VECTORS: usize = 24;
@@ -50,6 +49,17 @@ const LONG_LANE_BLOCKS: usize = 4;
 const MOST_GRANULE_VECTORS: usize = 16;
 /// An operand that is this many times smaller than the largest may waste parts of its cache lines.
 const MINOR_OPERAND_RATIO: usize = 4;
+
+/// The largest tile that stays in the second-level cache while those of the other operand pass by. A larger
+/// one is reused more often, but leaves less room for them.
+fn staying_bytes() -> usize {
+    caches::second_level() / 2
+}
+
+/// The largest tile that is used once. It must fit the cache twice, since the next is prefetched beside it.
+fn passing_bytes() -> usize {
+    (caches::second_level() / 4).min(PASSING_BYTES)
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocking {
@@ -93,7 +103,7 @@ impl Blocker<'_> {
     /// One tile for each thread, if the whole step is small and some axis of the result is easy to share.
     fn tile_of_a_small_step(&self) -> Option<PerAxis<usize>> {
         let view = self.view;
-        let is_small = self.sizes.iter().all(|&size| size <= PASSING_BYTES)
+        let is_small = self.sizes.iter().all(|&size| size <= cached_bytes() / 2)
             && view.far == [false; 3]
             && view.in_role(&self.whole, Role::Sum) <= self.most_sums()
             && Role::ALL.into_iter().all(|role| self.entries(&self.whole, role) <= MOST_ENTRIES);
@@ -122,13 +132,13 @@ impl Blocker<'_> {
         self.grow(&mut growth, &[Role::Sum], usize::MAX, &|tile| {
             let sums = view.in_role(tile, Role::Sum);
             sums <= most_sums
-                && bytes(tile, A) <= if sums <= 2 * FEW_SUMS { STAYING_BYTES } else { 2 * PASSING_BYTES }
+                && bytes(tile, A) <= if sums <= 2 * FEW_SUMS { staying_bytes() } else { 2 * passing_bytes() }
         });
         self.grow(&mut growth, &[Role::Row], usize::MAX, &|tile| self.entries(tile, Role::Row) <= MOST_ROWS);
 
         let b_passes = view.far[B] && rows <= FEW_VECTORS * self.width;
-        let b_bytes = if b_passes { PASSING_BYTES } else { STAYING_BYTES };
-        let c_bytes = if view.scattered[C] && sums <= most_sums { PASSING_BYTES } else { STAYING_BYTES };
+        let b_bytes = if b_passes { passing_bytes() } else { staying_bytes() };
+        let c_bytes = if view.scattered[C] && sums <= most_sums { passing_bytes() } else { staying_bytes() };
         self.grow(&mut growth, &[Role::Column], usize::MAX, &|tile| {
             bytes(tile, B) <= b_bytes && bytes(tile, C) <= c_bytes
         });
@@ -136,7 +146,7 @@ impl Blocker<'_> {
             let shares_b = view.in_role(tile, Role::Group) == 1 && view.lanes.kind != Kind::Paired;
             let streamed = bytes(tile, A) + bytes(tile, C) + if shares_b { 0 } else { bytes(tile, B) };
             // Where `b` passes by, it is `a` that stays.
-            streamed <= if shares_b && b_passes { STAYING_BYTES } else { PASSING_BYTES }
+            streamed <= if shares_b && b_passes { staying_bytes() } else { passing_bytes() }
         });
         growth.extents
     }
@@ -164,7 +174,7 @@ impl Blocker<'_> {
     fn cover_lines(&self, growth: &mut Growth) {
         let (view, largest) = (self.view, self.sizes.into_iter().max().unwrap_or(0));
         let matters = |&x: &usize| {
-            self.sizes[x] > CACHED_BYTES
+            self.sizes[x] > cached_bytes()
                 || (view.far[x] || view.scattered[x]) && self.sizes[x] >= largest / MINOR_OPERAND_RATIO
         };
         for x in [A, B, C].into_iter().filter(matters) {

@@ -113,6 +113,11 @@ impl Finish {
         }
     }
 
+    /// Whether [`put`](Self::put) reads what the result held.
+    pub(super) fn reads(&self, store: Store) -> bool {
+        matches!(store, Store::Add | Store::ScaleAndAdd) || store == Store::Scale && self.beta.is_some()
+    }
+
     /// The factors of `a * re(b)`, and of `a * im(b)` with its halves swapped, in a complex product.
     ///
     /// # Safety

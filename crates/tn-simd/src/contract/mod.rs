@@ -2,13 +2,14 @@
 //!
 //! `orientation`, `blocking` and `strategy` decide, once, what a vector's lanes run over and how large a tile is.
 //! `tiled` walks over the tiles, `tile` repacks in cache those operands whose lanes are scattered,
-//! and `micro` multiplies.
+//! and `micro` multiplies. A step that arithmetic bounds goes to `packed` instead.
 
 mod blocking;
 mod estimate;
 mod finish;
 mod micro;
 mod orientation;
+mod packed;
 mod strategy;
 #[cfg(all(test, unix))]
 mod tests;
@@ -17,6 +18,7 @@ mod tiled;
 mod tiny;
 
 pub(crate) use finish::Scale;
+use packed::Packed;
 use tiled::Tiled;
 use tiny::Tiny;
 
@@ -69,6 +71,8 @@ pub(crate) struct Problem {
     pub cold: [bool; 3],
     /// Which strategy to take, counting from the one that is priced lowest.
     pub variant: usize,
+    /// Whether it is short and runs once. It is then packed on one thread, which takes no pricing and no tables.
+    pub is_for_one_run: bool,
 }
 
 impl Problem {
@@ -88,6 +92,7 @@ impl Problem {
             axes,
             cold: [false; 3],
             variant: 0,
+            is_for_one_run: false,
         }
     }
 
@@ -103,6 +108,7 @@ enum Method {
     Nothing,
     Tiny(Tiny),
     Tiled(Box<Tiled>),
+    Packed(Box<Packed>),
 }
 
 /// The contraction that runs next, whose cold operands can be fetched meanwhile.
@@ -149,15 +155,34 @@ impl Contraction {
         });
         let method = if problem.volume() <= TINY_WORK >> usize::from(problem.number.complex) {
             Method::Tiny(Tiny::new(&problem))
+        } else if let Some(packed) = Self::packed(&mut problem, isa, threads) {
+            Method::Packed(Box::new(packed))
         } else {
             Method::Tiled(Box::new(Tiled::new(&problem, isa, threads)))
         };
         Self { method, transpose, constants }
     }
 
+    /// Where packing is expected to be faster, it is variant 0, and the tiled strategies follow it.
+    fn packed(problem: &mut Problem, isa: Isa, threads: usize) -> Option<Packed> {
+        if problem.is_for_one_run && problem.has_b {
+            return Some(Packed::new(problem, isa, 1));
+        }
+        let packed = Packed::if_faster(problem, isa, threads)?;
+        if problem.variant == 0 {
+            return Some(packed);
+        }
+        problem.variant -= 1;
+        None
+    }
+
     /// The bytes of workspace for a run on a pool of `threads`; a multiple of the cache line.
     pub(crate) fn workspace(&self, threads: usize) -> usize {
-        self.tiled().map_or(0, |tiled| tiled.workspace(threads))
+        match &self.method {
+            Method::Nothing | Method::Tiny(_) => 0,
+            Method::Tiled(tiled) => tiled.workspace(threads),
+            Method::Packed(packed) => packed.workspace(threads),
+        }
     }
 
     fn tiled(&self) -> Option<&Tiled> {
@@ -171,9 +196,11 @@ impl Contraction {
 
     /// The parts into which a run on a pool of `threads` is split.
     pub(crate) fn tasks(&self, threads: usize) -> usize {
-        match &self.transpose {
-            Some(transpose) => transpose.tasks(threads),
-            None => self.tiled().map_or(1, Tiled::tasks),
+        match (&self.transpose, &self.method) {
+            (Some(transpose), _) => transpose.tasks(threads),
+            (_, Method::Nothing | Method::Tiny(_)) => 1,
+            (_, Method::Tiled(tiled)) => tiled.tasks(),
+            (_, Method::Packed(packed)) => packed.tasks(),
         }
     }
 
@@ -183,6 +210,7 @@ impl Contraction {
             _ if self.transpose.is_some() => "transpose".into(),
             Method::Nothing | Method::Tiny(_) => "tiny".into(),
             Method::Tiled(tiled) => tiled.name(),
+            Method::Packed(_) => "packed".into(),
         }
     }
 
@@ -211,6 +239,7 @@ impl Contraction {
                 (_, Method::Nothing) => {}
                 (_, Method::Tiny(tiny)) => tiny.run(operands, scale),
                 (_, Method::Tiled(tiled)) => tiled.run(pool, operands, workspace, scale, next_step),
+                (_, Method::Packed(packed)) => packed.run(pool, operands, workspace, scale),
             }
         }
     }

@@ -4,13 +4,17 @@ use smallvec::SmallVec;
 
 use super::micro::Kind;
 use super::{A, B, C, Problem};
+use crate::caches;
 use crate::tiling::{ByteAxis, PerAxis, fastest_first, filled, packed};
 
 /// The lanes take no further axis once they fill this share of their vectors. A higher share wastes fewer
 /// lanes, but more operands must then be repacked.
 const FULL_LANES: f64 = 0.97;
+
 /// An operand that spans more than this is not expected to stay in the thread's own cache.
-pub(super) const CACHED_BYTES: usize = 512 << 10;
+pub(super) fn cached_bytes() -> usize {
+    caches::second_level() / 2
+}
 
 /// The part that an axis plays in the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,7 +155,7 @@ impl Orientation {
     pub(super) fn new(problem: &Problem, lanes: Lanes) -> Self {
         let mut axes = PerAxis::from_slice(&problem.axes);
         let element = problem.number.bytes();
-        let mut far = [A, B, C].map(|x| problem.cold[x] || problem.whole_bytes[x] > CACHED_BYTES);
+        let mut far = [A, B, C].map(|x| problem.cold[x] || problem.whole_bytes[x] > cached_bytes());
         if lanes.swapped {
             far.swap(A, B);
             axes.iter_mut().for_each(|axis| axis.strides.swap(A, B));

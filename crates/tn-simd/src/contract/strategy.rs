@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::blocking::Blocking;
 use super::estimate::OneTile;
 use super::micro::{Kind, MOST_ROWS};
-use super::orientation::{CACHED_BYTES, Lanes, Orientation, Role};
+use super::orientation::{Lanes, Orientation, Role, cached_bytes};
 use super::{A, B, C, Problem};
 use crate::isa::{LINE, Shape};
 use crate::tiling::{ByteAxis, PerAxis, fastest_first, filled, narrowed};
@@ -94,7 +94,7 @@ impl Strategy {
         candidates: &'l [Lanes],
         shape: Shape,
     ) -> Option<&'l Lanes> {
-        let is_cached = problem.whole_bytes.iter().all(|&bytes| bytes <= CACHED_BYTES);
+        let is_cached = problem.whole_bytes.iter().all(|&bytes| bytes <= cached_bytes());
         if problem.variant > 0 || !is_cached {
             return None;
         }
@@ -136,7 +136,7 @@ impl Strategy {
     }
 
     fn is_large(&self, operand: usize) -> bool {
-        self.in_all(|at| self.view.axes[at].strides[operand] != 0) > CACHED_BYTES / self.view.element
+        self.in_all(|at| self.view.axes[at].strides[operand] != 0) > cached_bytes() / self.view.element
     }
 
     /// Whether an operand that could be read in place is better copied first.

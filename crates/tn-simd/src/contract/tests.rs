@@ -92,6 +92,12 @@ fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     let rng = &mut Rng::with_seed(seed);
     let (number, has_b) = (Number { double: rng.bool(), complex: rng.bool() }, rng.u8(..4) > 0);
     let axes = random_axes(rng, number.bytes(), volume, has_b);
+    check_axes(seed, rng, Problem::new(number, axes, [false; 2], has_b), pool, false)
+}
+
+/// Checks a problem with random data, conjugation and factors. With `is_packed`, that method is forced.
+fn check_axes(seed: u64, rng: &mut Rng, problem: Problem, pool: &Pool, is_packed: bool) -> Vec<String> {
+    let Problem { number, axes, has_b, .. } = problem;
     let conj = [rng.u8(..4) == 0, rng.u8(..4) == 0];
     let unit = if number.complex { Complex64::new(1.0, -2.0) } else { Complex64::new(-2.0, 0.0) };
     let mut factor = |usual| [usual, usual, Complex64::ONE, unit][rng.usize(..4)];
@@ -126,7 +132,10 @@ fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     }
     let run = |isa: Isa| {
         c.memory = Fenced::new(&before);
-        let contraction = Contraction::new(problem.clone(), isa, pool.threads());
+        let mut contraction = Contraction::new(problem.clone(), isa, pool.threads());
+        if is_packed {
+            contraction.method = Method::Packed(Box::new(Packed::new(&problem, isa, pool.threads())));
+        }
         let workspace = Fenced::new(&vec![0xff; contraction.workspace(pool.threads())]);
         let operands = [&a, &b, &c].map(|operand| operand.memory.start().wrapping_offset(operand.origin));
         // SAFETY: each operand was sized for its axes, and the workspace as asked.
@@ -176,5 +185,51 @@ fn contractions_of_many_tiles_match_on_several_threads() {
     let pools = [2, 3, 16, 64].map(Pool::new);
     for seed in 0..rounds(40) {
         check(1 << 32 | seed, 1 << (15 + seed % 5), &pools[seed as usize / 5 % pools.len()]);
+    }
+}
+
+#[test]
+fn packed_products_match_in_any_layout() {
+    let pool = Pool::new(1);
+    for seed in 0..rounds(300) {
+        let rng = &mut Rng::with_seed(seed);
+        let number = Number { double: rng.bool(), complex: rng.bool() };
+        let axes = random_axes(rng, number.bytes(), 1 << (seed % 15), true);
+        check_axes(seed, rng, Problem::new(number, axes, [false; 2], true), &pool, true);
+    }
+}
+
+/// Each case passes the most rows, terms or columns of a block, or is divided among threads in another way.
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn packed_products_of_many_blocks_match_on_several_threads() {
+    let pools = [2, 3, 16, 64].map(Pool::new);
+    let cases = [
+        [1, 790, 13, 37],
+        [1, 21, 19, 1100],
+        [1, 9, 830, 50],
+        [9, 33, 35, 41],
+        [2, 70, 69, 90],
+        [1, 3, 2300, 513],
+    ];
+    for (seed, extents) in (0..rounds(12)).zip(cases.into_iter().cycle()) {
+        let rng = &mut Rng::with_seed(seed);
+        let number = Number { double: seed / 6 % 2 == 0, complex: rng.bool() };
+        let mut axes: PerAxis<_> =
+            extents.iter().map(|&extent| ByteAxis { extent, strides: [0; 3] }).collect();
+        for x in [A, B, C] {
+            // The rows are the fastest axis of the result, and the operands have any order.
+            let mut order: Vec<usize> = [1, 2, 3, 0].into_iter().filter(|&at| CLASSES[at][x]).collect();
+            if x != C {
+                rng.shuffle(&mut order);
+            }
+            let mut stride = number.bytes();
+            for at in order {
+                axes[at].strides[x] = stride as isize;
+                stride *= axes[at].extent;
+            }
+        }
+        let pool = &pools[rng.usize(..pools.len())];
+        check_axes(seed, rng, Problem::new(number, axes, [false; 2], true), pool, true);
     }
 }

@@ -30,6 +30,9 @@ pub(super) struct Tile {
     pub aligned: bool,
     groups: Vec<Entry>,
     rows: Vec<Entry>,
+    /// If a run of lanes ends within a vector: the table of the lanes' role, with that vector moved back to end
+    /// with the run. It needs no masks, but computes some elements twice, so it cannot add to the result.
+    overlapping: Option<(Role, Vec<Entry>)>,
     columns: Vec<[isize; 3]>,
     sums: Vec<[isize; 2]>,
     short_sums: Vec<[isize; 2]>,
@@ -88,6 +91,16 @@ impl Tile {
         let groups = table(Role::Group);
         let rows = table(Role::Row);
         let columns = offsets(outer(Role::Column, C));
+        let moved_back = |entry: &Entry| {
+            let missing = (shape.bytes - entry.words * WORD) as isize;
+            let offsets = [A, B, C].map(|x| entry.offsets[x] - if lanes.vectorises(x) { missing } else { 0 });
+            Entry { offsets, words: whole_words }
+        };
+        let is_ragged = lanes.kind != Kind::Dot && run > shape.bytes && !run.is_multiple_of(shape.bytes);
+        let overlapping = (is_ragged && !shape.picks).then(|| {
+            let entries = if lane_role == Role::Group { &groups } else { &rows };
+            (lane_role, entries.iter().map(moved_back).collect())
+        });
 
         // Where the lanes run over sums, the last vector of a run may be short, and is listed apart.
         let whole_vectors = if lanes.kind == Kind::Dot { run / shape.bytes } else { 1 };
@@ -150,6 +163,7 @@ impl Tile {
             short_words: run % shape.bytes / WORD,
             groups,
             rows,
+            overlapping,
             columns,
             kernels,
         }
@@ -167,9 +181,14 @@ impl Tile {
         prefetchers: Prefetchers<'_>,
     ) {
         let (sums, short_sums, short_words) = (&self.sums[..], &self.short_sums[..], self.short_words);
+        let (groups, all_rows) = match &self.overlapping {
+            Some((Role::Group, groups)) if store == Store::Set => (groups, &self.rows),
+            Some((_, rows)) if store == Store::Set => (&self.groups, rows),
+            _ => (&self.groups, &self.rows),
+        };
         let mut call = Call {
             operands,
-            groups: &self.groups,
+            groups,
             rows: &[],
             columns: &[],
             sums,
@@ -180,7 +199,7 @@ impl Tile {
             prefetchers,
         };
         for (code, [rows, columns]) in &self.kernels {
-            (call.rows, call.columns) = (&self.rows[rows.clone()], &self.columns[columns.clone()]);
+            (call.rows, call.columns) = (&all_rows[rows.clone()], &self.columns[columns.clone()]);
             // SAFETY: the tables hold the tile's offsets, and `Isa` proves the instruction set.
             unsafe { code(&mut call) }
         }

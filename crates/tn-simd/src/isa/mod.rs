@@ -12,7 +12,13 @@ mod avx512;
 mod neon;
 mod portable;
 
+use std::io::Write;
+
+use once_cell::race::OnceBox;
 pub(crate) use portable::Portable;
+
+/// The names that `TN_ISA` takes on any processor, each with its rank.
+const BY_WIDTH: [(&str, usize); 4] = [("avx512", 3), ("avx2", 2), ("neon", 1), ("portable", 0)];
 
 /// The unit in which registers are masked and shuffled, in bytes.
 pub(crate) const WORD: usize = 4;
@@ -150,8 +156,32 @@ impl Isa {
         sets.into_iter().filter(runs).map(|set| Isa(set.0))
     }
 
+    /// The fastest one that the variable `TN_ISA` allows, which is read once.
     pub(crate) fn best() -> Isa {
-        Self::available().next().unwrap_or(Isa(Set::Portable))
+        static BEST: OnceBox<Isa> = OnceBox::new();
+        *BEST.get_or_init(|| {
+            let cap = std::env::var_os("TN_ISA").unwrap_or_default();
+            let cap = cap.to_string_lossy();
+            let best = Self::within(&cap).unwrap_or_else(|| {
+                // The choice changes only the speed, and a backend cannot fail to open, so this is a warning.
+                let names = BY_WIDTH.map(|(name, _)| name).join(", ");
+                _ = writeln!(
+                    std::io::stderr(),
+                    "warning: tn ignores TN_ISA={cap:?}, which is none of {names}"
+                );
+                Self::available().next().unwrap_or(Isa(Set::Portable))
+            });
+            Box::new(best)
+        })
+    }
+
+    /// The fastest one that is no wider than the one of this name. An empty name sets no bound.
+    fn within(cap: &str) -> Option<Isa> {
+        let rank = |name: &str| {
+            BY_WIDTH.iter().find(|known| known.0.eq_ignore_ascii_case(name)).map(|known| known.1)
+        };
+        let most = if cap.trim().is_empty() { usize::MAX } else { rank(cap.trim())? };
+        Self::available().find(|isa| rank(isa.name()).is_some_and(|rank| rank <= most))
     }
 
     pub(crate) fn name(self) -> &'static str {

@@ -8,7 +8,8 @@ use tn_backend::contraction::{Block, Pair, Place, Program, Signature, Stage, Ste
 use tn_backend::{Error, Result};
 
 use super::{BlockCode, Compiled, Slot, StageCode, StepCode};
-use crate::engine::{CACHE_BYTES, Engine, PreparedPair, Setting};
+use crate::caches;
+use crate::engine::{Engine, PreparedPair, Setting};
 use crate::pool::Pool;
 
 /// A block's iterations are handed out in this many batches for each thread. More batches even out the
@@ -79,12 +80,18 @@ impl<'a> Compiler<'a> {
         let is_cold = |place: Option<Place>, x: usize| match place {
             _ if looped && step.loops().iter().all(|l| l.strides[x] == 0) => false,
             Some(Place::Input(_)) => self.cold_inputs && spans[x] >= LEAST_COLD_BYTES,
-            Some(Place::Arena(_)) => looped && spans[x] > CACHE_BYTES,
+            Some(Place::Arena(_)) => looped && spans[x] > caches::second_level(),
             _ => false,
         };
         let (cold, variant) =
             ([is_cold(Some(a), 0), is_cold(b, 1), false], self.variants.get(number).copied().unwrap_or(0));
-        let setting = Setting { whole_bytes: looped.then_some(spans), cold, threads, variant };
+        let setting = Setting {
+            whole_bytes: looped.then_some(spans),
+            cold,
+            threads,
+            variant,
+            is_for_one_run: self.program.is_for_one_run(),
+        };
         Ok(StepCode {
             number,
             kernel: self.kernel(step.pair(), setting)?,
@@ -101,6 +108,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn kernel(&mut self, pair: &'a Pair, setting: Setting) -> Result<Arc<PreparedPair>> {
+        if setting.is_for_one_run {
+            return Ok(Arc::new(self.engine.kernel(pair, setting)?));
+        }
         Ok(Arc::clone(match self.kernels.entry((pair, setting)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Arc::new(self.engine.kernel(pair, setting)?)),
@@ -124,7 +134,7 @@ impl Compiled {
     pub(crate) fn new(engine: &Engine, program: &Program, variants: &[usize]) -> Result<Self> {
         let inputs = program.operands().iter().filter(|operand| matches!(operand.0, Place::Input(_)));
         let cold_inputs = inputs.map(|input| input.1.len()).fold(0, usize::saturating_add)
-            > CACHE_BYTES / program.dtype().size();
+            > caches::second_level() / program.dtype().size();
         // Copies and a library's products split themselves by the pool that they run on.
         let pool = if program.is_on_one_thread() { Arc::new(Pool::new(1)) } else { Arc::clone(&engine.pool) };
         let mut compiler = Compiler {
