@@ -42,7 +42,7 @@ pub(crate) fn plain_einsum<'py>(arguments: &Bound<'py, PyTuple>) -> Result<Optio
     }
     let py = arguments.py();
     let mut call = Einsum::new(text.to_str()?, &views)?;
-    if call.info().is_none()
+    if call.estimated_seconds().is_none()
         && views.len() <= QUICK_SEARCH_OPERANDS
         && are_small(&views)
         && !Watch::logs_plans(py)?
@@ -63,7 +63,7 @@ fn run<'a, T: Send>(
     views: &[TensorView<'_>],
     work: impl Send + FnOnce(&mut Einsum<'a>) -> tn::Result<T>,
 ) -> Result<T> {
-    let is_short = call.info().is_some_and(|info| info.estimated_seconds < SHORT_SECONDS);
+    let is_short = call.estimated_seconds().is_some_and(|seconds| seconds <= SHORT_SECONDS);
     if is_short && are_small(views) {
         return Ok(work(call)?);
     }

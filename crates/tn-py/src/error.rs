@@ -32,6 +32,7 @@ impl From<tn::Error> for Error {
         Self(match error {
             tn::Error::Plan(tn::plan::Error::MemoryLimit { .. })
             | tn::Error::PlanTooLarge { .. }
+            | tn::Error::ExactTooLarge { .. }
             | tn::Error::Backend(Backend::OutOfMemory { .. }) => PyMemoryError::new_err(message),
             tn::Error::Plan(tn::plan::Error::OptionType { .. })
             | tn::Error::Backend(

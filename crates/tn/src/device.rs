@@ -57,6 +57,7 @@ impl Device {
         match name.trim().to_ascii_lowercase().as_str() {
             "simd" if threads == system::threads() => Ok(Self::default()),
             "simd" => Ok(Self::simd(threads)),
+            "cpu" if threads == system::threads() => Self::default_cpu(),
             "cpu" => Self::cpu(threads),
             "cuda" => Self::cuda(0),
             other => {
@@ -67,6 +68,16 @@ impl Device {
 
     fn simd(threads: usize) -> Self {
         Self::from_shared("simd".into(), Arc::new(tn_simd::Simd::new(threads)))
+    }
+
+    /// All who open `cpu` by name share one pool of threads, and so the plans that `einsum` keeps for it.
+    fn default_cpu() -> Result<Self> {
+        static DEFAULT: OnceLock<Device> = OnceLock::new();
+        if let Some(device) = DEFAULT.get() {
+            return Ok(device.clone());
+        }
+        let device = Self::cpu(system::threads())?;
+        Ok(DEFAULT.get_or_init(|| device).clone())
     }
 
     #[cfg(feature = "cpu")]

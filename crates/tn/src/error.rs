@@ -27,6 +27,13 @@ pub enum Error {
         tn_plan::Bytes(*limit as f64)
     )]
     PlanTooLarge { needed: u64, limit: u64 },
+    /// A run modulo a number, or a scaled one whose elements lie too far apart, has larger elements than its plan was made for.
+    #[error(
+        "computing this result exactly, modulo a number or with an exponent for each element, needs {}, above the memory limit of {}: raise the limit",
+        tn_plan::Bytes(*needed as f64),
+        tn_plan::Bytes(*limit as f64)
+    )]
+    ExactTooLarge { needed: u64, limit: u64 },
     #[error("the contraction was cancelled")]
     Cancelled,
     #[error("shape {shape:?} holds {expected} elements, but {given} were given")]

@@ -66,6 +66,11 @@ impl Window {
         self.0.is_empty()
     }
 
+    /// Whether it is the same part for both lists of ranges.
+    pub(super) fn stays(&self, before: &[Range<usize>], after: &[Range<usize>]) -> bool {
+        self.0.iter().all(|&(_, cut)| before.get(cut) == Some(&after[cut]))
+    }
+
     /// The part of a tensor that lies within these ranges of the cuts.
     pub(super) fn of(&self, whole: &Layout, ranges: &[Range<usize>]) -> Result<Layout> {
         let narrow = |layout: Layout, &(axis, cut): &(usize, usize)| layout.narrow(axis, ranges[cut].clone());

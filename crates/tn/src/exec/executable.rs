@@ -169,7 +169,7 @@ impl Executable {
     }
 
     /// The slices that run at once.
-    pub(crate) fn workers(&self) -> usize {
+    pub(super) fn workers(&self) -> usize {
         self.code.as_ref().map_or(1, |code| code.tuning.workers)
     }
 

@@ -8,6 +8,7 @@
 //! | `graph`, `compile`, `lower`, `fallback` | from a plan to programs that a backend has prepared |
 //! | `sums`, `run`, `parallel` | from operands to outputs, slice by slice |
 //! | `scale`, `exact` | results beyond the range of the element type |
+//! | `one_shot` | small einsums that are not worth compiling |
 //! | `tune` | profiles and autotuning |
 
 mod call;
@@ -20,6 +21,7 @@ mod graph;
 mod in_place;
 mod lower;
 mod monitor;
+mod one_shot;
 mod operand;
 mod options;
 mod parallel;
@@ -39,6 +41,7 @@ pub(crate) use self::exact::value_modulo;
 pub use self::executable::Executable;
 pub(crate) use self::monitor::Monitor;
 pub use self::monitor::{Progress, RunProgress};
+pub(crate) use self::one_shot::OneShot;
 pub use self::operand::Operand;
 pub use self::options::{Blocking, ComputeType, DeviceId, NetworkOptions};
 pub use self::scale::Scaled;

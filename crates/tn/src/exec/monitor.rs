@@ -63,7 +63,7 @@ impl Monitor {
 
     /// Reports if it is time to, and fails once cancelled. `slice` is `None` during the work that all
     /// slices share, and `within` is the part of the slice that is done.
-    pub(super) fn check(&mut self, slice: Option<u64>, within: f64) -> Result<()> {
+    pub(crate) fn check(&mut self, slice: Option<u64>, within: f64) -> Result<()> {
         if let Some((progress, last)) = &mut self.progress
             && last.elapsed() >= REPORT_TIME
         {

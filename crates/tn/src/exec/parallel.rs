@@ -27,7 +27,7 @@ const START_SECONDS: f64 = 50e-6;
 const WORTHWHILE: f64 = 0.85;
 /// The threads meet after about this time, for a report on progress. Shorter rounds answer sooner,
 /// but each ends with threads that wait.
-const ROUND_SECONDS: f64 = 30e-3;
+const ROUND_SECONDS: f64 = 10e-3;
 
 /// The modelled time of some steps.
 #[derive(Clone, Copy)]
@@ -71,10 +71,18 @@ impl Executable {
     /// The modelled time of all slices of `code`, with so many at once.
     fn slice_seconds_with(&self, code: &Code, workers: usize) -> f64 {
         let source = &self.source;
-        // Each worker's sums are cleared, read and added, and it gets a copy of the arena.
-        let bytes_moved = 4.0 * source.output_bytes() as f64 + 2.0 * code.needs.arena as f64;
-        let moving = (workers - 1) as f64 * bytes_moved / source.setting.rates().bytes_per_second;
-        Pace::of(source, code, source.last_phase()).seconds(self.num_slices(), workers) + moving
+        let seconds = Pace::of(source, code, source.last_phase()).seconds(self.num_slices(), workers);
+        // In each round, each worker's sums are cleared, read and added. Before the first, it gets a copy of the arena.
+        let rounds = (seconds / ROUND_SECONDS).ceil().min(self.num_slices().div_ceil(workers as u64) as f64);
+        let bytes_moved = 4.0 * rounds * source.output_bytes() as f64 + 2.0 * code.needs.arena as f64;
+        seconds + (workers - 1) as f64 * bytes_moved / source.setting.rates().bytes_per_second
+    }
+
+    /// The least number of slices that keeps all workers busy for a round.
+    pub(crate) fn slices_per_round(&self) -> u64 {
+        self.code
+            .as_ref()
+            .map_or(1, |code| chunk_len(&self.source, code).saturating_mul(code.tuning.workers as u64))
     }
 
     /// The modelled time of all slices.
@@ -124,23 +132,20 @@ impl Executable {
         workspace.release();
         helpers.resize_with(workers, || Workspace::with_options(&workspace.options.for_other_threads()));
         let mut states: Vec<_> = helpers.iter_mut().map(|helper| (helper, Vec::new())).collect();
-        in_rounds(
-            self.source.backend(),
-            &mut states,
-            0..count,
-            pace.alone,
-            &mut monitor,
-            |state, share, _| {
-                for run in share {
-                    state.1.push((run, self.contract(runs[run as usize].as_ref(), state.0)?));
+        let chunk_len = ((ROUND_SECONDS / pace.alone) as u64).clamp(1, count.div_ceil(workers as u64));
+        let mut results = Vec::with_capacity(runs.len());
+        for chunks in rounds(0..count, chunk_len, workers) {
+            monitor.check(Some(chunks[0].start), 0.0)?;
+            on_threads(self.source.backend(), &mut states[..chunks.len()], |worker, (helper, own)| {
+                for run in chunks[worker].clone() {
+                    own.push(self.contract(runs[run as usize].as_ref(), helper)?);
                 }
                 Ok(())
-            },
-        )?;
-        let mut results: Vec<_> = states.into_iter().flat_map(|state| state.1).collect();
-        results.sort_by_key(|result| result.0);
+            })?;
+            states.iter_mut().for_each(|(_, own)| results.append(own));
+        }
         workspace.helpers = helpers;
-        Ok(results.into_iter().map(|result| result.1).collect())
+        Ok(results)
     }
 
     fn pace_of_a_run(&self) -> Pace {
@@ -152,12 +157,23 @@ impl Executable {
     }
 }
 
-/// One worker and the sums of its slices so far.
+/// The slices in one chunk, which one worker adds up by itself. Chunks start at multiples of this and are
+/// added to the total in order, so a run in instalments of whole chunks has the bits of a run in one go.
+fn chunk_len(source: &Source, code: &Code) -> u64 {
+    let workers = code.tuning.workers as u64;
+    if workers == 1 {
+        return 1;
+    }
+    let longest = ((ROUND_SECONDS / Pace::of(source, code, Phase::Slice).alone) as u64).max(1);
+    let each = source.grid.count().div_ceil(workers);
+    each.div_ceil(each.div_ceil(longest))
+}
+
+/// One worker and the sums of its current chunk.
 struct Summing<'w> {
     pass: Pass<'w>,
     sums: Vec<ViewMut<'w>>,
     exponents: Vec<i64>,
-    is_cleared: bool,
 }
 
 impl Shared<'_> {
@@ -176,81 +192,78 @@ impl Shared<'_> {
         })
     }
 
-    /// Has each worker add up a share of the slices, and adds their sums to the outputs.
+    /// Has the workers add up a chunk of the slices each, round after round, and adds those sums to the outputs.
     /// Returns the slices that were left out because they lost digits.
     pub(super) fn deal_slices(
         &self,
         slices: Range<u64>,
         workers: &mut [Worker],
         sums: &mut [Buffer],
-        outputs: Outputs<'_, '_>,
+        mut outputs: Outputs<'_, '_>,
         monitor: &mut Monitor,
     ) -> Result<SliceSet> {
-        let backend = self.source.backend();
-        let first_exponent = if self.source.spec.scaled { ZERO_EXPONENT } else { 0 };
         let mut states = Vec::new();
         for ((worker, sums), _) in workers.iter_mut().zip(sums).zip(slices.clone()) {
             let layouts = self.code.sums.iter().map(|layout| (self.source.sum_dtype, layout.clone()));
+            let exponents = vec![0; outputs.views.len()];
             states.push(Summing {
                 pass: Pass::new(self, worker, Vec::new())?,
                 sums: sums.split_mut(layouts)?,
-                exponents: vec![first_exponent; outputs.views.len()],
-                is_cleared: false,
+                exponents,
             });
         }
-        let seconds = Pace::of(self.source, self.code, Phase::Slice).alone;
-        in_rounds(backend, &mut states, slices.clone(), seconds, monitor, |state, share, monitor| {
-            // The worker's own thread is the first to touch its pages.
-            if !std::mem::replace(&mut state.is_cleared, true) {
-                state.sums.iter_mut().try_for_each(|sum| multiply(backend, sum.reborrow(), Scalar::ZERO))?;
+        for chunks in rounds(slices, chunk_len(self.source, self.code), states.len()) {
+            let busy = &mut states[..chunks.len()];
+            if let [state] = busy {
+                self.sum_chunk(state, chunks[0].clone(), monitor)?;
+            } else {
+                monitor.check(Some(chunks[0].start), 0.0)?;
+                on_threads(self.source.backend(), busy, |worker, state| {
+                    self.sum_chunk(state, chunks[worker].clone(), &mut monitor.cancel_only())
+                })?;
             }
-            let factors = [Scalar::ONE; 2];
-            let mut own = Outputs { views: &mut state.sums, exponents: &mut state.exponents, factors };
-            state.pass.slices(share, &mut own, monitor)
-        })?;
-        tracing::trace!(target: "tn", first = slices.start, end = slices.end, "finished slices");
-
-        for state in &states {
-            for (number, (sum, total)) in state.sums.iter().zip(outputs.views.iter_mut()).enumerate() {
-                if self.source.spec.scaled {
-                    let whole = total.layout().clone();
-                    let total = (total.reborrow(), &mut outputs.exponents[number]);
-                    add_scaled(backend, total, &whole, (sum.view(), state.exponents[number]))?;
-                } else {
-                    accumulate(backend, total.reborrow(), sum.view(), false, outputs.factors)?;
-                }
+            for (state, chunk) in busy.iter().zip(&chunks) {
+                self.add_chunk(state, &mut outputs)?;
+                tracing::trace!(target: "tn", first = chunk.start, end = chunk.end, "finished slices");
             }
         }
         Ok(states.iter().flat_map(|state| state.pass.underflowed.ranges().iter().cloned()).collect())
     }
+
+    fn sum_chunk(&self, state: &mut Summing<'_>, chunk: Range<u64>, monitor: &mut Monitor) -> Result<()> {
+        for sum in &mut state.sums {
+            multiply(self.source.backend(), sum.reborrow(), Scalar::ZERO)?;
+        }
+        state.exponents.fill(if self.source.spec.scaled { ZERO_EXPONENT } else { 0 });
+        let mut own =
+            Outputs { views: &mut state.sums, exponents: &mut state.exponents, factors: [Scalar::ONE; 2] };
+        state.pass.slices(chunk, &mut own, monitor)
+    }
+
+    fn add_chunk(&self, state: &Summing<'_>, outputs: &mut Outputs<'_, '_>) -> Result<()> {
+        let backend = self.source.backend();
+        for (number, (sum, total)) in state.sums.iter().zip(outputs.views.iter_mut()).enumerate() {
+            if self.source.spec.scaled {
+                let whole = total.layout().clone();
+                let total = (total.reborrow(), &mut outputs.exponents[number]);
+                add_scaled(backend, total, &whole, (sum.view(), state.exponents[number]))?;
+            } else {
+                accumulate(backend, total.reborrow(), sum.view(), false, outputs.factors)?;
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Gives every state a share of the jobs in each round. The shares follow from the modelled
-/// `seconds` of a job and not from a clock, so sums come out with the same bits every time.
-fn in_rounds<S: Send>(
-    backend: &dyn Backend,
-    states: &mut [S],
-    jobs: Range<u64>,
-    seconds: f64,
-    monitor: &mut Monitor,
-    work: impl Fn(&mut S, Range<u64>, &mut Monitor) -> Result<()> + Sync,
-) -> Result<()> {
-    if let [state] = states {
-        return work(state, jobs, monitor);
-    }
-    let workers = states.len() as u64;
-    let per_round = ((ROUND_SECONDS / seconds) as u64).clamp(1, u32::MAX.into()) * workers;
-    let mut start = jobs.start;
-    while start < jobs.end {
-        monitor.check(Some(start), 0.0)?;
-        let count = per_round.min(jobs.end - start);
-        let boundary = |worker: usize| start + count * worker as u64 / workers;
-        on_threads(backend, states, |worker, state| {
-            work(state, boundary(worker)..boundary(worker + 1), &mut monitor.cancel_only())
-        })?;
-        start += count;
-    }
-    Ok(())
+/// Cuts jobs into chunks that end at multiples of `chunk_len`, and hands those out, up to so many in each round.
+fn rounds(mut jobs: Range<u64>, chunk_len: u64, workers: usize) -> impl Iterator<Item = Vec<Range<u64>>> {
+    let mut chunks = std::iter::from_fn(move || {
+        let chunk = jobs.start..jobs.end.min((jobs.start / chunk_len + 1).saturating_mul(chunk_len));
+        jobs.start = chunk.end;
+        (!chunk.is_empty()).then_some(chunk)
+    });
+    std::iter::repeat_with(move || chunks.by_ref().take(workers).collect::<Vec<_>>())
+        .take_while(|round| !round.is_empty())
 }
 
 /// Calls `work` with each state and its number, on the backend's threads.

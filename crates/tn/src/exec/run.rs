@@ -143,8 +143,9 @@ impl<'s> Shared<'s> {
 pub(super) struct Pass<'p> {
     shared: &'p Shared<'p>,
     worker: &'p mut Worker,
-    /// The current slice's part of each input.
+    /// The current slice's part of each input, and the ranges of the cuts that it is for.
     inputs: Vec<View<'p>>,
+    ranges: Vec<Range<usize>>,
     /// The slices that were left out, because they lost digits.
     pub underflowed: SliceSet,
 }
@@ -159,7 +160,7 @@ impl<'p> Pass<'p> {
         for number in 0..shared.source.spec.inputs.len() {
             inputs.push(shared.input(number)?);
         }
-        Ok(Self { shared, worker, inputs, underflowed: SliceSet::default() })
+        Ok(Self { shared, worker, inputs, ranges: Vec::new(), underflowed: SliceSet::default() })
     }
 
     /// Adds these slices to the outputs.
@@ -235,10 +236,13 @@ impl<'p> Pass<'p> {
         monitor: &mut Monitor,
     ) -> Result<()> {
         let code = self.shared.code;
-        for (number, window) in &code.sliced_inputs {
+        // From one slice to the next, most cuts stay where they are.
+        for (number, window) in code.sliced_inputs.iter().filter(|input| !input.1.stays(&self.ranges, ranges))
+        {
             let whole = self.shared.input(*number)?;
             self.inputs[*number] = whole.with_layout(window.of(whole.layout(), ranges)?)?;
         }
+        ranges.clone_into(&mut self.ranges);
         if !code.pieces.is_empty() {
             return self.part_through_pieces(segments, slice, ranges, outputs, monitor);
         }
@@ -275,7 +279,9 @@ impl<'p> Pass<'p> {
         let mut exponents = SmallVec::<[Option<i64>; 1]>::from_elem(Some(0), parts.len());
         for (number, part) in parts.iter_mut().enumerate().filter(|_| source.spec.scaled) {
             let magnitude = magnitudes[&Place::Output(number)].settled(source.backend(), part.reborrow())?;
-            if !magnitude.is_accurate(dtype) {
+            // Where one such element is the whole output, no other route would give more.
+            let is_hopeless = magnitude.is_special() && outputs.views[number].layout().len() == 1;
+            if !is_hopeless && !magnitude.is_accurate(dtype) {
                 self.underflowed.insert(slice..slice + 1);
                 return Ok(());
             }

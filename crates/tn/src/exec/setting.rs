@@ -70,6 +70,11 @@ impl Setting {
         Ok(settings)
     }
 
+    /// The same in double precision, unless it is in that already, or some device lacks it.
+    pub(super) fn widened(&self) -> Option<Self> {
+        (self.wide != self.compute).then(|| Self { dtype: self.wide, compute: self.wide, ..self.clone() })
+    }
+
     /// The type in which so many slices are added up, for outputs with so many elements in all.
     pub(super) fn sum_dtype(&self, slices: u64, elements: u64) -> DType {
         if slices >= MANY_SLICES && elements <= WIDE_ELEMENTS { self.wide } else { self.compute }

@@ -158,11 +158,29 @@ impl Executable {
         if underflowed.is_empty() {
             return Ok(());
         }
-        tracing::debug!(target: "tn", slices = underflowed.len(), "redoing slices that underflowed");
-        // The slow route needs the memory, and does not use the workspace.
+        tracing::info!(target: "tn", slices = underflowed.len(), "redoing slices that left the range of the type");
+        // Either route needs the memory for larger elements.
         workspace.release();
-        let rest = self.with_exponents(call, &underflowed, monitor)?;
+        let rest = match self.in_double_precision()? {
+            Some(double) => {
+                let mut rest = Vec::new();
+                for slices in underflowed.ranges() {
+                    double.add(call, slices.clone(), &mut rest, workspace, monitor)?;
+                }
+                workspace.release();
+                rest
+            }
+            None => self.with_exponents(call, &underflowed, monitor)?,
+        };
         sums.iter_mut().zip(&rest).try_for_each(|(sum, rest)| sum.add(rest))
+    }
+
+    /// The same scaled call in double precision, if this is in single, and that fits beside its sums.
+    fn in_double_precision(&self) -> Result<Option<Self>> {
+        let Some(mut setting) = self.setting().widened() else { return Ok(None) };
+        setting.limit = setting.limit.saturating_sub(self.source.output_bytes());
+        let double = Self::compile(self.plan(), &setting, self.source.spec.clone())?;
+        Ok((double.peak_bytes() <= setting.limit).then_some(double))
     }
 
     /// Brings sums to this device in packed form, or allocates them if there are none.

@@ -116,8 +116,8 @@ impl<'n> Accumulator<'n> {
         let fitting = |(slices, took): (u64, Duration)| {
             ((slices as f64 * time.div_duration_f64(took)) as u64).min(slices.saturating_mul(BATCH_GROWTH))
         };
-        let at_once: u64 = self.executables.iter().map(|executable| executable.workers() as u64).sum();
-        // With a multiple of that, no thread is idle while the others run their last slice.
+        let at_once: u64 = self.executables.iter().map(|executable| executable.slices_per_round()).sum();
+        // With a multiple of that, no thread is idle, and the bits of the sum do not depend on the clock.
         (self.pace.map_or(0, fitting) / at_once).max(1) * at_once
     }
 

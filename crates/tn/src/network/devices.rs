@@ -68,7 +68,8 @@ impl Queue<'_> {
         sums: &mut Vec<Scaled>,
         monitor: &mut Monitor,
     ) -> Result<()> {
-        let mut batches = std::iter::from_fn(|| self.take(executable.workers() as u64));
+        let count = executable.slices_per_round();
+        let mut batches = std::iter::from_fn(|| self.take(count));
         let outcome = batches.try_for_each(|slices| {
             executable.add(self.call, slices, sums, workspace, monitor)?;
             // A device that only queues work would take every slice, so each is awaited.

@@ -1,14 +1,14 @@
 //! One-shot contractions, along plans that are cached.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use tn_backend::Scalar;
-use tn_plan::{Expression, OptimizerInfo, OptimizerOptions};
+use tn_plan::{Expression, OptimizerInfo, OptimizerOptions, Plan};
 
-use super::einsum_cache::{self, Entry, Request};
+use super::einsum_cache::{self, Entry, Found, Request};
 use super::planning::Search;
-use crate::exec::Call;
+use crate::exec::{Call, Monitor, OneShot};
 use crate::{
     Error, Executable, NetworkOptions, Operand, Result, Tensor, TensorView, TensorViewMut, Workspace,
 };
@@ -60,6 +60,8 @@ pub struct Einsum<'a> {
     /// Once a call has failed, nothing goes back to the cache: its search may have been cut short.
     has_failed: bool,
     workspace: Workspace,
+    /// Set if the call is not worth compiling. The planner's figures are then made only if they are asked for.
+    one_shot: Option<(OneShot, OnceLock<Option<Box<OptimizerInfo>>>)>,
     operands: SmallVec<[Operand<'a>; 4]>,
 }
 
@@ -82,22 +84,47 @@ impl<'a> Einsum<'a> {
         let operands: SmallVec<_> =
             operands.into_iter().map(|operand| Operand::from(operand.into())).collect();
         let key = request.key(&operands);
-        let (found, workspace) = einsum_cache::look_up(key, operands.first().map(Operand::device));
-        let entry = match found.filter(|entry| entry.serves(request, &operands)) {
-            Some(entry) => entry,
-            None => Arc::new(Entry::new(request, &operands)?),
+        let (found, workspace) = einsum_cache::look_up(request, key, operands.first().map(Operand::device));
+        let is_one_off = matches!(found, Found::OneOff);
+        let entry = match found {
+            Found::Entry(entry) if entry.serves(request, &operands) => entry,
+            _ => Arc::new(Entry::new(request, &operands)?),
         };
-        Ok(Self { key, entry, has_news: false, has_failed: false, workspace, operands })
+        let one_shot =
+            is_one_off.then(|| OneShot::new(&entry.structure, &entry.setting, &operands)).flatten();
+        let one_shot = one_shot.map(|one_shot| (one_shot, OnceLock::new()));
+        Ok(Self { key, entry, has_news: false, has_failed: false, workspace, one_shot, operands })
     }
 
     /// The plan and its figures, if it was cached or has been run.
     pub fn info(&self) -> Option<&OptimizerInfo> {
-        self.entry.planned.as_ref().map(|planned| &planned.info)
+        let Some((one_shot, info)) = &self.one_shot else {
+            return self.entry.planned.as_ref().map(|planned| &planned.info);
+        };
+        let describe = || {
+            let Entry { structure, setting, .. } = &*self.entry;
+            let plan = Plan::from_pairs(structure, one_shot.pairs()).ok()?;
+            let search =
+                Search { structure, settings: std::slice::from_ref(setting), watch: &NetworkOptions::new() };
+            let planned =
+                search.for_call(&Call::value(&self.operands), false, &OptimizerOptions::new().plan(&plan));
+            Some(Box::new(planned.ok()?.info))
+        };
+        info.get_or_init(describe).as_deref()
     }
 
-    /// Finds the plan now, unless it was cached.
+    /// The modelled time of the contraction, if that is known without a search.
+    pub fn estimated_seconds(&self) -> Option<f64> {
+        match &self.one_shot {
+            Some((one_shot, _)) => Some(one_shot.seconds()),
+            None => self.info().map(|info| info.estimated_seconds),
+        }
+    }
+
+    /// Finds the plan now, unless it is known.
     pub fn plan(&mut self) -> Result<&OptimizerInfo> {
-        if self.entry.planned.is_none() {
+        if self.info().is_none() {
+            self.one_shot = None;
             self.guarded(Self::make_planned)?;
         }
         Ok(self.info().expect("it was just planned"))
@@ -111,6 +138,14 @@ impl<'a> Einsum<'a> {
     /// The result, as a new packed tensor.
     pub fn contract(&mut self) -> Result<Tensor> {
         self.guarded(|einsum| {
+            if let Some((one_shot, _)) = &einsum.one_shot {
+                let Entry { structure, setting, .. } = &*einsum.entry;
+                Monitor::new(&einsum.workspace.options, 0..0, 0).check(None, 0.0)?;
+                match one_shot.contract(structure, setting, &einsum.operands, &mut einsum.workspace)? {
+                    Some(result) => return Ok(result),
+                    None => einsum.one_shot = None,
+                }
+            }
             let executable = einsum.executable(None)?;
             executable.value(&Call::value(&einsum.operands), .., &mut einsum.workspace)
         })
@@ -126,7 +161,7 @@ impl<'a> Einsum<'a> {
         let factors = [alpha.into(), beta.into()];
         let setting = self.entry.setting.clone();
         setting.check_destination(&self.entry.structure, &out, factors)?;
-        if !setting.writes_directly(&self.plan()?.plan, &out)? {
+        if self.one_shot.is_some() || !setting.writes_directly(&self.plan()?.plan, &out)? {
             return setting.copy_into(|| self.contract(), out, factors);
         }
         self.guarded(|einsum| {

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use tn_backend::DType;
 use tn_plan::{Expression, OptimizerOptions, Path, Structure};
 
+use super::churn::Churn;
 use super::planned::Planned;
 use crate::exec::Setting;
 use crate::{Device, NetworkOptions, Operand, Result, Workspace};
@@ -39,12 +40,23 @@ pub fn clear_einsum_cache() {
     *cache() = Cache::EMPTY;
 }
 
-/// The entry under this key, if any, and a workspace: an idle one on this device, or else a new one.
-pub(super) fn look_up(key: u64, device: Option<&Device>) -> (Option<Arc<Entry>>, Workspace) {
+/// What the cache has for a call.
+pub(super) enum Found {
+    Entry(Arc<Entry>),
+    Nothing,
+    /// Nothing, and the expression's shapes do not come again, so the call is better not compiled.
+    OneOff,
+}
+
+/// What there is under a request's key, and a workspace: an idle one on this device, or else a new one.
+pub(super) fn look_up(request: Request<'_>, key: u64, device: Option<&Device>) -> (Found, Workspace) {
     let mut cache = cache();
     let idle = device.and_then(|device| cache.idle.iter().rposition(|workspace| workspace.is_on(device)));
     let workspace = idle.map_or_else(Workspace::new, |position| cache.idle.remove(position));
-    (cache.get(key), workspace)
+    let entry = cache.get(key);
+    let is_one_off =
+        matches!(request, Request::Text(text) if cache.churn.is_one_off(text, key, entry.is_some()));
+    (entry.map_or(if is_one_off { Found::OneOff } else { Found::Nothing }, Found::Entry), workspace)
 }
 
 /// Takes back a workspace, and with it an entry that is new or has changed.
@@ -162,6 +174,7 @@ struct Cache {
     young: FxHashMap<u64, Arc<Entry>>,
     old: FxHashMap<u64, Arc<Entry>>,
     young_operands: usize,
+    churn: Churn,
     /// The most recently used comes last.
     idle: Vec<Workspace>,
 }
@@ -171,6 +184,7 @@ impl Cache {
         young: FxHashMap::with_hasher(FxBuildHasher),
         old: FxHashMap::with_hasher(FxBuildHasher),
         young_operands: 0,
+        churn: Churn::NONE,
         idle: Vec::new(),
     };
 

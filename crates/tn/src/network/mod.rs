@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod batches;
+mod churn;
 mod devices;
 mod einsum;
 mod einsum_cache;
@@ -133,6 +134,11 @@ impl<'a> Network<'a> {
     /// The type of the result and of the gradients.
     pub fn dtype(&self) -> DType {
         self.state.settings[0].dtype
+    }
+
+    /// The type of the arithmetic, which a [`compute_type`](NetworkOptions::compute_type) can make another.
+    pub fn compute_dtype(&self) -> DType {
+        self.state.settings[0].compute
     }
 
     /// The device that computes, or the first of several.

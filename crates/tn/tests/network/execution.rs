@@ -1,7 +1,9 @@
 //! What the executor does, and leaves undone, as a backend sees it.
 
 use tn::plan::Label;
-use tn::{Network, NetworkOptions, Operand, OptimizerOptions, PartialSum, Task, Tensor, TensorView, einsum};
+use tn::{
+    DType, Network, NetworkOptions, Operand, OptimizerOptions, PartialSum, Task, Tensor, TensorView, einsum,
+};
 
 use crate::backends::{Probe, Takes};
 use crate::{assert_refused, seq, values};
@@ -157,4 +159,47 @@ fn many_slices_in_single_precision_are_added_up_in_double() {
         assert_eq!(sum.to_vec::<f32>().unwrap(), [16_777_216.0 + 1024.0; 2]);
     }
     assert_eq!(network.profile().unwrap()[0].executions, 2050);
+}
+
+/// After a few new shapes in a row, an expression is no longer compiled.
+#[test]
+fn shapes_that_do_not_come_again_are_right_and_repeat_their_bits() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let expressions = [
+        "awA,asb,wxsS,ASB->bxB",
+        "zij,zjk->kzi",
+        "iij,jk,q->k",
+        "a,b->ba",
+        "ab,bc,cd,de,ef,fa->",
+        "...i,...i->...",
+    ];
+    for (expression, dtype) in expressions.into_iter().zip([DType::F64, DType::C128].into_iter().cycle()) {
+        for round in 0..40 {
+            let extents: Vec<usize> = (0..128).map(|_| rng.usize(1..8)).collect();
+            let mut operand = |term: &str| {
+                let mut shape: Vec<usize> =
+                    term.replace("...", "x").bytes().map(|label| extents[label as usize]).collect();
+                shape.reverse();
+                // The last axis is broadcast now and then, and every operand is transposed.
+                shape[0] = if rng.u8(..10) == 0 && term.starts_with("zj") { 1 } else { shape[0] };
+                let axes: Vec<usize> = (0..shape.len()).rev().collect();
+                crate::random_tensor(&shape, rng.u64(..)).cast(dtype).unwrap().transpose(&axes).unwrap()
+            };
+            let operands: Vec<Tensor> =
+                expression.split("->").next().unwrap().split(',').map(&mut operand).collect();
+            let real = |tensor: Tensor| {
+                tensor.to_vec::<tn::Complex64>().unwrap().iter().map(|z| z.re).collect::<Vec<_>>()
+            };
+            let naive = NetworkOptions::new().handle(&tn::Device::naive());
+            let expected = Network::with_options(expression, &operands, naive).unwrap().contract().unwrap();
+            let mut call = tn::Einsum::new(expression, &operands).unwrap();
+            let found = call.contract().unwrap();
+            assert_eq!(call.info().unwrap().path().len(), operands.len() - 1);
+            let [found, expected] = [found, expected].map(|result| real(result.cast(DType::C128).unwrap()));
+            crate::assert_close(&found, &expected);
+            if round % 20 == 19 {
+                assert_eq!(real(call.contract().unwrap().cast(DType::C128).unwrap()), found);
+            }
+        }
+    }
 }

@@ -40,3 +40,28 @@ fn negative_elements_diagonals_and_empty_modes_have_residues() {
     assert_refused(Network::new("ii->", [&matrix]).unwrap().contract_modulo(0), &["modulus"]);
     assert_refused(Network::new("i->", [seq(&[2])]).unwrap().contract_modulo(3), &["operand 0", "float64"]);
 }
+
+#[test]
+fn a_limit_that_would_take_too_many_parts_is_refused() {
+    // Every column of a long strip is as wide as the others, so no few cuts make it narrower.
+    let (width, length) = (10, 24);
+    let across = (0..width * length).filter(|site| site % width > 0).map(|site| [site - 1, site]);
+    let inputs: Vec<[usize; 2]> =
+        across.chain((width..width * length).map(|site| [site - width, site])).collect();
+    let structure = Structure::new(&inputs, &[], &vec![2; width * length]).unwrap();
+    let ones = Tensor::from_vec(vec![1_i8; 4], &[2, 2]).unwrap();
+    let network =
+        |options| Network::from_structure(structure.clone(), vec![&ones; inputs.len()], options).unwrap();
+    let plan = network(NetworkOptions::new()).contract_path(&OptimizerOptions::new().samples(1)).unwrap();
+    let residue = |limit: u64| {
+        let mut network = network(NetworkOptions::new().memory_limit(limit));
+        network.contract_path(&OptimizerOptions::new().plan(&plan.plan))?;
+        network.contract_modulo(7)?.item::<u64>()
+    };
+    let Err(tn::Error::ExactTooLarge { needed, .. }) = residue(plan.peak_bytes as u64) else {
+        panic!("it ran")
+    };
+    assert!(needed > plan.peak_bytes as u64);
+    // 2^240 is a power of 8, which is 1 modulo 7.
+    assert_eq!(residue(4 * needed).unwrap(), 1);
+}

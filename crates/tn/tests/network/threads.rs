@@ -114,3 +114,20 @@ fn any_number_of_uneven_modes_runs_within_the_planned_peak() {
         assert_close(&values(&roomy.contract_scaled().unwrap().into_tensor().unwrap()), &expected);
     }
 }
+
+#[test]
+fn a_run_in_timed_batches_has_the_bits_of_a_run_in_one_go() {
+    let x = random_tensor(&[60_000], 1);
+    let mut network = Network::with_options("i,i->", [&x, &x], on_threads(2)).unwrap();
+    network.contract_path(&OptimizerOptions::new().slicing(vec![Label::from("i")])).unwrap();
+    let whole = values(&network.contract().unwrap());
+    let mut accumulator = network.accumulator(&Task::value()).unwrap();
+    let mut batches = 0;
+    let count = |_: &PartialSum| {
+        batches += 1;
+        Ok::<_, tn::Error>(())
+    };
+    let sum = accumulator.resume(0..60_000, PartialSum::default(), count).unwrap();
+    assert!(batches > 1);
+    assert_eq!(values(&accumulator.finish(sum).unwrap()[0].mantissa), whole);
+}

@@ -112,7 +112,7 @@ fn the_exact_route_cuts_slices_to_keep_the_memory_limit() {
     let flipped = Tensor::from([1e-300, 1e300].repeat(500));
     let options = NetworkOptions::new().memory_limit(20_000);
     let outcome = Network::with_options("i,i->", [wide, flipped], options).unwrap().contract_scaled();
-    assert_refused(outcome, &["beyond the range", "memory limit"]);
+    assert_refused(outcome, &["exactly", "memory limit"]);
 }
 
 #[test]
@@ -139,4 +139,23 @@ fn an_element_that_is_small_but_in_range_keeps_its_digits() {
         (found[0] - 1e-200_f64.ln()).abs() < 1e-9 && (found[1] - 2.0 * 1e-200_f64.ln()).abs() < 1e-9,
         "{found:?}"
     );
+}
+
+#[test]
+fn a_nan_or_an_infinity_spoils_only_its_own_element() {
+    for (scale, special) in [(1e-200, f64::NAN), (1e200, f64::INFINITY)] {
+        let rows = Tensor::from_vec(vec![scale, scale, special, 1.0], &[2, 2]).unwrap();
+        let mut network = Network::new("bi,bi->b", [&rows, &rows]).unwrap();
+        for sliced in [vec![], vec![Label::from("b"), Label::from("i")]] {
+            network.contract_path(&OptimizerOptions::new().slicing(sliced)).unwrap();
+            let result = network.contract_scaled().unwrap();
+            assert!((logarithms(&result)[0] - (LN_2 + 2.0 * f64::ln(scale))).abs() < 1e-9);
+            assert_eq!(values(&result.mantissa)[1].to_string(), special.to_string());
+        }
+    }
+    // It is not dropped for coming after a far larger slice.
+    let terms = Tensor::from(vec![1e300, f64::NAN]);
+    let mut network = Network::new("i,i,i->", [&terms; 3]).unwrap();
+    network.contract_path(&OptimizerOptions::new().slicing(vec![Label::from("i")])).unwrap();
+    assert!(values(&network.contract_scaled().unwrap().mantissa)[0].is_nan());
 }

@@ -84,7 +84,11 @@ impl Arithmetic for WithExponents {
     }
 
     fn multiply(&self, x: Wide, y: Wide) -> Wide {
-        Wide::new(x.mantissa * y.mantissa, x.units + y.units)
+        // A complex product would give a real infinity an imaginary NaN.
+        let are_real = x.mantissa.im == 0.0 && y.mantissa.im == 0.0;
+        let mantissa =
+            if are_real { (x.mantissa.re * y.mantissa.re).into() } else { x.mantissa * y.mantissa };
+        Wide::new(mantissa, x.units + y.units)
     }
 }
 

@@ -9,7 +9,7 @@ use tn_plan::schedule::{Phase, Schedule, Step, Target};
 
 use crate::exec::call::Role;
 use crate::exec::compile::Source;
-use crate::exec::lower::steps_of;
+use crate::exec::lower::{steps_of, work_of};
 use crate::exec::slices::parts_of;
 use crate::exec::spec::Packing;
 use crate::exec::{Call, Monitor, SliceSet};
@@ -20,6 +20,12 @@ use crate::{Device, Error, Result};
 const TABLE_LEN: usize = 256;
 /// The monitor is checked after about this many multiply-adds.
 const CHECK_WORK: usize = 1 << 16;
+/// Cutting slices into parts may make a run this many times as long, and add so many multiply-adds on top.
+/// Past that it is refused, since on a long network the parts grow exponentially.
+const MOST_OVERHEAD: f64 = 4.0;
+const FREE_WORK: f64 = 1e8;
+/// What a step costs beside its arithmetic, in multiply-adds.
+const STEP_WORK: f64 = 200.0;
 
 /// Numbers, and how they are added and multiplied.
 pub(super) trait Arithmetic {
@@ -94,18 +100,24 @@ impl MemoryMap {
         let fixed = (inputs.bytes as u64 + 2 * outputs.bytes as u64).saturating_mul(number_bytes as u64);
         let fixed = fixed.saturating_add(source.output_bytes());
         let mut extents = plan.sliced_extents();
+        let mut most_work = None;
+        let mut least_bytes = u64::MAX;
         loop {
             let schedule = spec.graph(plan, &extents, &inputs, &outputs).schedule(&Target::new(number_bytes));
             let schedule = schedule.map_err(|error| Error::Network(error.to_string()))?;
+            let work = total_work(&schedule, source, &extents);
+            if work > *most_work.get_or_insert(MOST_OVERHEAD * work + FREE_WORK) {
+                break;
+            }
             let needed = fixed.saturating_add((schedule.arena_len() * number_bytes) as u64);
             if needed <= setting.limit {
                 return Ok(Self { inputs, outputs, extents, schedule });
             }
-            match mode_to_halve(&schedule, extents.len()).filter(|_| fixed < setting.limit) {
-                Some(mode) => extents[mode] = extents[mode].div_ceil(2),
-                None => return Err(too_large(needed, setting.limit)),
-            }
+            least_bytes = least_bytes.min(needed);
+            let Some(mode) = mode_to_halve(&schedule, extents.len()) else { break };
+            extents[mode] = extents[mode].div_ceil(2);
         }
+        Err(Error::ExactTooLarge { needed: least_bytes, limit: setting.limit })
     }
 
     fn outputs_start(&self) -> usize {
@@ -132,11 +144,15 @@ fn back_to_back(roles: impl Iterator<Item = Role>, structure: &Structure) -> Res
     Ok(packing)
 }
 
-fn too_large(needed: u64, limit: u64) -> Error {
-    let [needed, limit] = [needed, limit].map(|bytes| tn_plan::Bytes(bytes as f64));
-    Error::Network(format!(
-        "this result is beyond the range of its type, and computing it exactly needs {needed}, above the memory limit of {limit}"
-    ))
+/// The multiply-adds of all slices, if each is cut into parts with these extents.
+fn total_work(schedule: &Schedule, source: &Source, extents: &[usize]) -> f64 {
+    let whole = source.plan.sliced_extents();
+    let parts: f64 =
+        whole.iter().zip(extents).map(|(whole, &part)| whole.div_ceil(part.max(1)) as f64).product();
+    let work = |phase| {
+        schedule.stages(phase).iter().flat_map(steps_of).map(|step| STEP_WORK + work_of(step)).sum::<f64>()
+    };
+    work(Phase::Constant) + work(Phase::Run) + work(Phase::Slice) * parts * source.grid.count() as f64
 }
 
 /// The mode that the most elements of intermediates have, if any is longer than 1.

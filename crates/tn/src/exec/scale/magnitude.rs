@@ -45,7 +45,7 @@ pub(in crate::exec) struct Magnitude {
     has_zero: bool,
     /// An upper bound on what underflow and overflow have changed in any element.
     error: f64,
-    /// Whether it comes from an operand with an infinity or a NaN, which no other route would mend.
+    /// Whether it has an infinity or a NaN that comes from an operand.
     is_special: bool,
 }
 
@@ -130,7 +130,7 @@ impl Magnitude {
             least,
             has_zero: sizes.has_zero,
             error: log2_sum(self.error - shift, own_error),
-            is_special: self.is_special,
+            is_special: false,
         })
     }
 
@@ -139,7 +139,12 @@ impl Magnitude {
     pub(in crate::exec) fn is_accurate(&self, dtype: DType) -> bool {
         let limits = Limits::of(dtype);
         let rounding = if self.has_zero { EXACT } else { self.least + limits.spacing - limits.normal };
-        self.is_special || self.error <= rounding.max(self.largest + limits.normal)
+        self.error <= rounding.max(self.largest + limits.normal)
+    }
+
+    /// Whether it has an infinity or a NaN that comes from an operand. Its other elements are then not scaled.
+    pub(in crate::exec) fn is_special(&self) -> bool {
+        self.is_special
     }
 
     /// The exponent of a [settled](Self::settled) value. Zeros have none, lest they set the scale of a sum.

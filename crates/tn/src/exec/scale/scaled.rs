@@ -37,7 +37,7 @@ impl Scaled {
         Ok(self.mantissa)
     }
 
-    /// Adds a tensor of the same shape and type, from any device.
+    /// Adds a tensor of the same shape and kind of element, from any device.
     pub(crate) fn add(&mut self, other: &Scaled) -> Result<()> {
         let device = self.mantissa.device().clone();
         let (part, total) = (other.mantissa.to_device(&device)?, self.mantissa.view_mut()?.into_raw());
