@@ -33,6 +33,9 @@ struct Index {
     plan: serde_json::Value,
     /// A hash of the operands and of what is computed from them.
     operands: String,
+    /// The type of the arithmetic. The files of tn 0.1 do not have it.
+    #[serde(default)]
+    compute: Option<String>,
     /// The slices that the run is to sum.
     slices: (u64, u64),
     finished: Vec<(u64, u64)>,
@@ -157,11 +160,14 @@ impl Checkpoint {
             &network.info().ok_or_else(|| Error::file(&self.path, "the network has no plan to save"))?.plan;
         let operands = fingerprint(network, task).map_err(|error| Error::file(&self.path, error))?;
         let operands = format!("xxh64:{operands:016x}");
+        let compute = network.compute_dtype().name();
         let Some(index) = &self.index else {
             let plan =
                 serde_json::from_str(&plan.to_json()).map_err(|error| Error::file(&self.path, error))?;
             let (slices, finished, exponents) = ((slices.start, slices.end), Vec::new(), Vec::new());
-            self.index = Some(Index { version: FORMAT_VERSION, plan, operands, slices, finished, exponents });
+            let compute = Some(compute.into());
+            self.index =
+                Some(Index { version: FORMAT_VERSION, plan, operands, compute, slices, finished, exponents });
             return self.write(&PartialSum::default()).map(|()| PartialSum::default());
         };
         let is_same = |saved: Plan| saved.path() == plan.path() && saved.slices() == plan.slices();
@@ -169,6 +175,8 @@ impl Checkpoint {
             "it was made with another plan".into()
         } else if index.operands != operands {
             "it was made for other operands, or another type".into()
+        } else if let Some(other) = index.compute.as_ref().filter(|&saved| saved != compute) {
+            format!("it was computed in {other}, not in {compute}")
         } else if index.slices != (slices.start, slices.end) {
             format!("it was made for slices {}..{}", index.slices.0, index.slices.1)
         } else {

@@ -13,7 +13,8 @@ use crate::finder;
 use crate::plan::PlanCache;
 use crate::watch::Watch;
 
-/// An open device: `simd`, `cpu` or `cuda:N`. On the host, it uses `threads` threads, or one for each core.
+/// An open device: `simd`, `cpu` or `cuda:N`. On the host, it uses `threads` threads. The default
+/// is `TN_NUM_THREADS`, else `OMP_NUM_THREADS`, else one for each core.
 #[pyclass(frozen, module = "tn")]
 pub(crate) struct Device(pub tn::Device);
 

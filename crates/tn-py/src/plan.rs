@@ -123,7 +123,9 @@ pub(crate) fn plan(
     optimizer: &Bound<'_, PyDict>,
 ) -> Result<Info> {
     let (structure, dtype) = (options::expression(expression)?.bind(&shapes)?, dtype.parse::<DType>()?);
-    let (watch, optimizer) = (options::network(network)?.1, options::optimizer(optimizer)?);
+    let watch = options::network(network)?.1;
+    let mut optimizer = options::optimizer(optimizer)?;
+    optimizer.threads.get_or_insert(tn::Device::default().threads());
     let _logging = tracing::dispatcher::set_default(&watch.logger());
     let search = || {
         let report = |search: &tn::plan::Progress| watch.report(&Progress::Search(*search));

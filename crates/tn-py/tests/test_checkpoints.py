@@ -58,3 +58,12 @@ def test_other_work_is_refused(tmp_path: Path) -> None:
     with pytest.raises(ValueError, match="slices or checkpoint"):
         tn.Network(RING, *OPERANDS).contract(slices=[0], checkpoint=file)
     assert file.read_bytes() == saved
+
+
+def test_a_checkpoint_in_another_precision_is_refused(tmp_path):
+    x = np.linspace(0, 1, 2048)
+    narrow = tn.Network("i,i->", x, x, options={"compute_type": tn.ComputeType.COMPUTE_32F})
+    narrow.contract_path({"slicing": [("i", 1)]})
+    narrow.contract(checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="computed in float32"):
+        tn.Network("i,i->", x, x).contract(checkpoint=tmp_path / "run")

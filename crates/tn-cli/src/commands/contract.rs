@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tn::plan::{Bytes, Structure};
-use tn::{DType, Device, Distribution, Network, Op, Scalar, Scaled, Task, Tensor, Term};
+use tn::{ComputeType, DType, Device, Distribution, Network, Op, Scalar, Scaled, Task, Tensor, Term};
 use tn_formats::Arrays;
 
 use crate::files::{Content, Files, is_npz};
@@ -77,11 +77,16 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         content,
     );
     let mut session = Session::new(&args.search, &args.run, ranks, files)?;
-    let Loaded { structure, operands, is_boolean } = load(args, source, session.device(), ranks)?;
+    let Loaded { structure, operands, is_boolean, is_narrowed } =
+        load(args, source, session.device(), ranks)?;
     if args.scaled && is_boolean {
         bail!("--scaled needs floating operands; add --dtype float64 to count the true terms");
     }
-    let mut network = Network::from_structure(structure, operands, session.options())?;
+    // A scaled run narrows its operands itself, so that their range is not lost.
+    let narrows_itself = is_narrowed && args.scaled;
+    let options = session.options();
+    let options = if narrows_itself { options.compute_type(ComputeType::Float32) } else { options };
+    let mut network = Network::from_structure(structure, operands, options)?;
     let task = if args.scaled { Task::value().scaled() } else { Task::value() };
 
     let start = Instant::now();
@@ -100,7 +105,10 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         results = session.run(&mut network, &task)?;
         seconds.push(start.elapsed().as_secs_f64());
     }
-    let outcome = Outcome { args, session: &session, result: &results[0], is_boolean };
+    if narrows_itself {
+        results[0].mantissa = results[0].mantissa.cast(network.compute_dtype())?;
+    }
+    let outcome = Outcome { args, session: &session, result: &results[0], is_boolean, is_narrowed };
     outcome.save()?;
     outcome.warn_of_overflow(&network)?;
 
@@ -127,6 +135,7 @@ struct Outcome<'a> {
     session: &'a Session<'a>,
     result: &'a Scaled,
     is_boolean: bool,
+    is_narrowed: bool,
 }
 
 impl Outcome<'_> {
@@ -151,6 +160,12 @@ impl Outcome<'_> {
         }
         for operand in network.operands() {
             if !operand.view().is_finite()? {
+                if self.is_narrowed && !self.args.scaled {
+                    output::note(format_args!(
+                        "warning: an operand is not finite as {}; if its file is, --scaled keeps its range",
+                        network.dtype()
+                    ));
+                }
                 return Ok(());
             }
         }
@@ -218,6 +233,8 @@ struct Loaded {
     operands: Vec<Tensor>,
     /// Booleans alone are counted in floating point, where no sum of ones wraps round to 0.
     is_boolean: bool,
+    /// Whether `--dtype` asks for single precision, of files in double.
+    is_narrowed: bool,
 }
 
 fn load(args: &Args, source: Source, device: &Device, ranks: &Ranks) -> Result<Loaded> {
@@ -232,7 +249,7 @@ fn load(args: &Args, source: Source, device: &Device, ranks: &Ranks) -> Result<L
             check_room(&structure, dtype, device)?;
             random(&structure, dtype, args.search.seed, device)?
         };
-        return Ok(Loaded { structure, operands, is_boolean: false });
+        return Ok(Loaded { structure, operands, is_boolean: false, is_narrowed: false });
     }
     let arrays = Arrays::open(&args.operands)?;
     let structure = source.bind(Some(&arrays.shapes()))?;
@@ -243,9 +260,15 @@ fn load(args: &Args, source: Source, device: &Device, ranks: &Ranks) -> Result<L
     {
         bail!("the operands are {own}, so --dtype {asked} would drop their imaginary parts");
     }
-    check_room(&structure, dtype.unwrap_or(DType::F64), device)?;
-    let operands = arrays.load(dtype.unwrap_or(DType::F64), device)?;
-    Ok(Loaded { structure, operands, is_boolean: dtype.is_none() })
+    let is_narrowed =
+        [arrays.dtype(), dtype].map(|dtype| dtype.map(DType::real)) == [Some(DType::F64), Some(DType::F32)];
+    let mut stored = dtype.unwrap_or(DType::F64);
+    if is_narrowed && args.scaled {
+        stored = stored.promote(DType::F64);
+    }
+    check_room(&structure, stored, device)?;
+    let operands = arrays.load(stored, device)?;
+    Ok(Loaded { structure, operands, is_boolean: dtype.is_none(), is_narrowed })
 }
 
 /// The system grants each operand that fits alone, and kills the program once too many of them are filled.

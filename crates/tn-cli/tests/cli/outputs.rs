@@ -146,4 +146,13 @@ fn a_plain_run_warns_of_an_overflow_that_a_scaled_run_avoids() {
         Arrays::open([desk.path("scaled.npz")]).unwrap().load(DType::F64, &Device::default()).unwrap();
     assert_eq!(saved.iter().map(|array| array.item().unwrap()).collect::<Vec<f64>>(), [mantissa, exponent]);
     desk.refuses(&format!("{scaled} --out scaled.npy"), &["scaled.npy", ".npz"]);
+
+    // In single precision the operands themselves are out of range.
+    assert!(warning("contract i,i-> huge.npy huge.npy --dtype float32").contains("--scaled"));
+    desk.save("tiny.npy", &Tensor::from(vec![2f64.powi(-600), 3.0 * 2f64.powi(-600)]));
+    for (file, bits) in [("huge.npy", 1200.0), ("tiny.npy", -1200.0)] {
+        let report = desk.json(&format!("contract i,i-> {file} {file} --scaled --dtype float32"));
+        let [mantissa, exponent] = ["mantissa", "exponent"].map(|key| report[key].as_f64().unwrap());
+        assert_eq!((mantissa * (exponent - bits).exp2(), report["dtype"].as_str()), (10.0, Some("float32")));
+    }
 }

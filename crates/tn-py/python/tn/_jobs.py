@@ -225,7 +225,7 @@ class Circuit(_Parsed):
 
 def _strings(bit_strings: Iterable[str]) -> list[str]:
     if isinstance(bit_strings, str):
-        raise TypeError("amplitudes takes a list of bit strings: for one, use amplitude")
+        raise TypeError("this takes a list of bit strings: put the one string in a list, or use amplitude")
     return list(bit_strings)
 
 
