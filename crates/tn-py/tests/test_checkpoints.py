@@ -60,7 +60,7 @@ def test_other_work_is_refused(tmp_path: Path) -> None:
     assert file.read_bytes() == saved
 
 
-def test_a_checkpoint_in_another_precision_is_refused(tmp_path):
+def test_a_checkpoint_in_another_precision_is_refused(tmp_path: Path) -> None:
     x = np.linspace(0, 1, 2048)
     narrow = tn.Network("i,i->", x, x, options={"compute_type": tn.ComputeType.COMPUTE_32F})
     narrow.contract_path({"slicing": [("i", 1)]})

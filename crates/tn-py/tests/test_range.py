@@ -46,7 +46,7 @@ def test_no_overflow_is_no_warning() -> None:
         assert network.contract()[0] == np.inf
 
 
-def test_a_modulus_counts_past_every_integer_type():
+def test_a_modulus_counts_past_every_integer_type() -> None:
     matrix = np.array([[2**40, -3], [5, 2**41]])
     network = tn.Network("ab,bc,cd,da->", *[matrix] * 4)
     exact = np.trace(np.linalg.matrix_power(matrix.astype(object), 4))

@@ -157,7 +157,7 @@ class Network:
             return self._run(native, scaled=True, checkpoint=checkpoint)[0]
 
     def contract_modulo(self, modulus: int) -> Array:
-        """The result of integer operands modulo `modulus`, as `uint64`. It is exact where `contract` would wrap."""
+        """The result of integer operands modulo `modulus`, as `uint64`. It never wraps around."""
         if not 1 <= operator.index(modulus) < 2**64:
             raise ValueError(f"the modulus must be from 1 to 2**64 - 1, not {modulus}")
         with self._turn() as native:
