@@ -80,7 +80,7 @@ impl Engine {
     /// A product of a floating type.
     pub(crate) fn gemm(&self, gemm: &mut Gemm<'_>) -> Result<()> {
         let ([batch, m, n, k], dtype, conj) = (gemm.extents(), gemm.dtype(), gemm.conjugated());
-        let scale = Scale { alpha: gemm.alpha().to_complex(), beta: gemm.beta().to_complex() };
+        let scale = Scale::new([gemm.alpha(), gemm.beta()]);
         let (mut c, a, b) = gemm.parts();
         if c.layout().is_empty() {
             return Ok(());
@@ -168,8 +168,9 @@ impl PreparedPair {
 }
 
 fn number(dtype: DType) -> Result<Number> {
-    if dtype.is_integer() {
-        return Err(Error::Declined { method: "contraction of integers" });
+    let complex = dtype.is_complex();
+    match dtype.size() >> usize::from(complex) {
+        bytes @ (4 | 8) => Ok(Number { double: bytes == 8, complex, integer: dtype.is_integer() }),
+        _ => Err(Error::Declined { method: "contraction of integers of 8 or 16 bits" }),
     }
-    Ok(Number { double: dtype.real() == DType::F64, complex: dtype.is_complex() })
 }

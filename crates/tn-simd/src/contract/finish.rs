@@ -1,8 +1,9 @@
 //! How a finished sum reaches the result: conjugation, `alpha` and `beta`.
 
 use num_complex::Complex64;
+use tn_backend::Scalar;
 
-use super::Problem;
+use super::{Number, Problem};
 use crate::isa::{LINE, Register};
 
 /// What to do with a vector of sums.
@@ -45,7 +46,13 @@ struct Factor {
 }
 
 impl Factor {
-    fn new(z: Complex64, double: bool) -> Self {
+    /// `whole` is the same factor as an integer, in which it has all its digits.
+    fn new(z: Complex64, whole: u64, number: Number) -> Self {
+        let double = number.double;
+        if number.integer {
+            let word = if double { whole } else { bytemuck::cast([whole as u32; 2]) };
+            return Self { real: Pattern([word; LINE / 8]), imaginary: None };
+        }
         Self {
             real: Pattern::new([z.re; 2], double),
             imaginary: (z.im != 0.0).then(|| Pattern::new([-z.im, z.im], double)),
@@ -72,10 +79,17 @@ impl Factor {
 pub(crate) struct Scale {
     pub alpha: Complex64,
     pub beta: Complex64,
+    /// The same two as integers, if they are.
+    pub whole: [u64; 2],
 }
 
 impl Scale {
-    pub(crate) const SET: Self = Self { alpha: Complex64::ONE, beta: Complex64::ZERO };
+    pub(crate) const SET: Self = Self { alpha: Complex64::ONE, beta: Complex64::ZERO, whole: [1, 0] };
+
+    pub(crate) fn new(factors: [Scalar; 2]) -> Self {
+        let [alpha, beta] = factors.map(Scalar::to_complex);
+        Self { alpha, beta, whole: factors.map(|factor| factor.to()) }
+    }
 
     pub(super) fn reads(&self) -> bool {
         self.beta != Complex64::ZERO
@@ -108,8 +122,8 @@ impl Finish {
         Self {
             b_is_one: !problem.has_b,
             signs: [[1.0, a], [-a * b, b]].map(|pair| Pattern::new(pair, number.double)),
-            alpha: Factor::new(scale.alpha, number.double),
-            beta: scale.reads().then(|| Factor::new(scale.beta, number.double)),
+            alpha: Factor::new(scale.alpha, scale.whole[0], number),
+            beta: scale.reads().then(|| Factor::new(scale.beta, scale.whole[1], number)),
         }
     }
 

@@ -5,8 +5,9 @@
 //! combines them at the end, where conjugation is only a change of signs.
 #![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll into registers")]
 
+use super::Number;
 use super::finish::{Finish, Store};
-use crate::isa::{ForRegister, Register, VectorKernel, prefetch};
+use crate::isa::{ForRegister, Register, VectorKernel, Wrapping, prefetch};
 use crate::tiling::Prefetchers;
 
 /// What the lanes of a vector run over.
@@ -322,8 +323,7 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
 #[derive(Clone, Copy)]
 pub(super) struct Lookup {
     pub kind: Kind,
-    pub double: bool,
-    pub complex: bool,
+    pub number: Number,
     pub rows: usize,
     pub columns: usize,
 }
@@ -350,7 +350,9 @@ impl ForRegister for Lookup {
     type Output = Code;
 
     fn call<R: Register>(self) -> Code {
-        match (self.double, self.complex) {
+        match (self.number.double, self.number.complex) {
+            (false, _) if self.number.integer => self.of_kind::<Wrapping<R>, false, false>(),
+            (true, _) if self.number.integer => self.of_kind::<Wrapping<R>, true, false>(),
             (false, false) => self.of_kind::<R, false, false>(),
             (false, true) => self.of_kind::<R, false, true>(),
             (true, false) => self.of_kind::<R, true, false>(),

@@ -22,7 +22,7 @@ use packed::Packed;
 use tiled::Tiled;
 use tiny::Tiny;
 
-use crate::isa::Isa;
+use crate::isa::{Isa, Shape, WRAPPING_REGISTERS};
 use crate::pool::Pool;
 use crate::tiling::{Address, ByteAxis, PerAxis};
 use crate::transpose::Transpose;
@@ -37,11 +37,12 @@ const TINY_WORK: usize = 64;
 /// The strategies that autotuning may try for a step.
 pub(crate) const VARIANTS: usize = 3;
 
-/// One of the four floating types.
+/// One of the four floating types, or an integer of 32 or 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Number {
     pub double: bool,
     pub complex: bool,
+    pub integer: bool,
 }
 
 impl Number {
@@ -53,7 +54,20 @@ impl Number {
     fn one(self) -> *mut u8 {
         static SINGLE: [f32; 2] = [1.0, 0.0];
         static DOUBLE: [f64; 2] = [1.0, 0.0];
-        if self.double { DOUBLE.as_ptr().cast_mut().cast() } else { SINGLE.as_ptr().cast_mut().cast() }
+        static SHORT: u32 = 1;
+        static LONG: u64 = 1;
+        match (self.integer, self.double) {
+            (false, false) => SINGLE.as_ptr().cast_mut().cast(),
+            (false, true) => DOUBLE.as_ptr().cast_mut().cast(),
+            (true, false) => (&raw const SHORT).cast_mut().cast(),
+            (true, true) => (&raw const LONG).cast_mut().cast(),
+        }
+    }
+
+    /// What planning needs to know of the registers in which this type is multiplied.
+    fn registers(self, isa: Isa) -> Shape {
+        let shape = isa.shape();
+        if self.integer { Shape { count: WRAPPING_REGISTERS, ..shape } } else { shape }
     }
 }
 
@@ -165,6 +179,10 @@ impl Contraction {
 
     /// Where packing is expected to be faster, it is variant 0, and the tiled strategies follow it.
     fn packed(problem: &mut Problem, isa: Isa, threads: usize) -> Option<Packed> {
+        // Multiplying integers takes so long that packing saves little.
+        if problem.number.integer {
+            return None;
+        }
         if problem.is_for_one_run && problem.has_b {
             return Some(Packed::new(problem, isa, 1));
         }

@@ -90,7 +90,8 @@ fn same_numbers(x: &[u8], y: &[u8], number: Number) -> bool {
 /// Checks one random case, and returns the names of the kernels that ran.
 fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     let rng = &mut Rng::with_seed(seed);
-    let (number, has_b) = (Number { double: rng.bool(), complex: rng.bool() }, rng.u8(..4) > 0);
+    let (number, has_b) =
+        (Number { double: rng.bool(), complex: rng.bool(), integer: false }, rng.u8(..4) > 0);
     let axes = random_axes(rng, number.bytes(), volume, has_b);
     check_axes(seed, rng, Problem::new(number, axes, [false; 2], has_b), pool, false)
 }
@@ -101,7 +102,7 @@ fn check_axes(seed: u64, rng: &mut Rng, problem: Problem, pool: &Pool, is_packed
     let conj = [rng.u8(..4) == 0, rng.u8(..4) == 0];
     let unit = if number.complex { Complex64::new(1.0, -2.0) } else { Complex64::new(-2.0, 0.0) };
     let mut factor = |usual| [usual, usual, Complex64::ONE, unit][rng.usize(..4)];
-    let scale = Scale { alpha: factor(Complex64::ONE), beta: factor(Complex64::ZERO) };
+    let scale = Scale::new([Complex64::ONE, Complex64::ZERO].map(|usual| factor(usual).into()));
     let [a, b, mut c] = [A, B, C].map(|x| Operand::new(rng, &axes, x, number));
 
     let index = |operand: &Operand, offset: isize| (operand.origin + offset) as usize / number.bytes();
@@ -193,7 +194,7 @@ fn packed_products_match_in_any_layout() {
     let pool = Pool::new(1);
     for seed in 0..rounds(300) {
         let rng = &mut Rng::with_seed(seed);
-        let number = Number { double: rng.bool(), complex: rng.bool() };
+        let number = Number { double: rng.bool(), complex: rng.bool(), integer: false };
         let axes = random_axes(rng, number.bytes(), 1 << (seed % 15), true);
         check_axes(seed, rng, Problem::new(number, axes, [false; 2], true), &pool, true);
     }
@@ -214,7 +215,7 @@ fn packed_products_of_many_blocks_match_on_several_threads() {
     ];
     for (seed, extents) in (0..rounds(12)).zip(cases.into_iter().cycle()) {
         let rng = &mut Rng::with_seed(seed);
-        let number = Number { double: seed / 6 % 2 == 0, complex: rng.bool() };
+        let number = Number { double: seed / 6 % 2 == 0, complex: rng.bool(), integer: false };
         let mut axes: PerAxis<_> =
             extents.iter().map(|&extent| ByteAxis { extent, strides: [0; 3] }).collect();
         for x in [A, B, C] {

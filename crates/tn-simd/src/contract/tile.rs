@@ -43,7 +43,8 @@ pub(super) struct Tile {
 
 impl Tile {
     pub(super) fn new(problem: &Problem, strategy: &Strategy, extents: &[usize], isa: Isa) -> Self {
-        let (shape, element, lanes) = (isa.shape(), problem.number.bytes(), &strategy.view.lanes);
+        let (shape, element, lanes) =
+            (problem.number.registers(isa), problem.number.bytes(), &strategy.view.lanes);
         let seen = |at: usize| ByteAxis {
             extent: extents[at],
             strides: [A, B, C].map(|x| {
@@ -123,13 +124,7 @@ impl Tile {
         let mut kernels = SmallVec::new();
         for (m, row_range) in even_blocks(rows.len(), most_rows) {
             for (n, column_range) in even_blocks(columns.len(), most_columns) {
-                let lookup = Lookup {
-                    kind: lanes.kind,
-                    double: problem.number.double,
-                    complex: problem.number.complex,
-                    rows: m,
-                    columns: n,
-                };
+                let lookup = Lookup { kind: lanes.kind, number: problem.number, rows: m, columns: n };
                 kernels.push((isa.with(lookup), [row_range.clone(), column_range]));
             }
         }

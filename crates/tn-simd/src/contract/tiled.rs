@@ -43,7 +43,7 @@ pub(super) struct Tiled {
 
 impl Tiled {
     pub(super) fn new(problem: &Problem, isa: Isa, threads: usize) -> Self {
-        let strategy = Strategy::best(problem, isa.shape(), threads);
+        let strategy = Strategy::best(problem, problem.number.registers(isa), threads);
         if !strategy.blocking.splits_sums {
             return Self::with(problem, &strategy, isa);
         }
@@ -58,7 +58,7 @@ impl Tiled {
             });
             bytes *= problem.axes[at].extent;
         }
-        let strategy = Strategy::best(&private, isa.shape(), threads);
+        let strategy = Strategy::best(&private, problem.number.registers(isa), threads);
         if !strategy.blocking.splits_sums {
             return Self::new(problem, isa, 1);
         }

@@ -2,6 +2,7 @@
 
 use num_complex::Complex;
 use num_traits::{AsPrimitive, Float};
+use tn_backend::Element;
 
 use super::finish::Scale;
 use super::{C, Problem};
@@ -23,6 +24,8 @@ impl Tiny {
         let kept = problem.axes.iter().filter(|axis| axis.strides[C] != 0).copied();
         let summed = problem.axes.iter().filter(|axis| axis.strides[C] == 0);
         let code: Code = match (problem.number.double, problem.number.complex) {
+            (false, _) if problem.number.integer => run_wrapping::<u32>,
+            (true, _) if problem.number.integer => run_wrapping::<u64>,
             (false, false) => run::<f32, false>,
             (false, true) => run::<f32, true>,
             (true, false) => run::<f64, false>,
@@ -93,5 +96,26 @@ where
                 *to.add(1) = sum.im;
             }
         }
+    }
+}
+
+/// # Safety
+/// As for [`Tiny::run`], and the elements are integers of the size of `T`.
+unsafe fn run_wrapping<T: Element>(tiny: &Tiny, [a, b, c]: [*mut u8; 3], scale: &Scale)
+where
+    u64: AsPrimitive<T>,
+{
+    // SAFETY: the tables hold the problem's offsets.
+    let read = |from: *mut u8, offset: isize| unsafe { *from.wrapping_offset(offset).cast::<T>() };
+    let [alpha, beta]: [T; 2] = scale.whole.map(AsPrimitive::as_);
+    for result in &tiny.results {
+        let products =
+            tiny.sums.iter().map(|term| read(a, result[0] + term[0]).times(read(b, result[1] + term[1])));
+        let mut sum = products.fold(T::ZERO, T::plus).times(alpha);
+        if scale.reads() {
+            sum = sum.plus(read(c, result[C]).times(beta));
+        }
+        // SAFETY: `Tiny::new` listed only offsets of the result's elements.
+        unsafe { *c.wrapping_offset(result[C]).cast::<T>() = sum };
     }
 }

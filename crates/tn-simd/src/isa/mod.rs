@@ -11,11 +11,13 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod wrapping;
 
 use std::io::Write;
 
 use once_cell::race::OnceBox;
 pub(crate) use portable::Portable;
+pub(crate) use wrapping::{WRAPPING_REGISTERS, Wrapping};
 
 /// The names that `TN_ISA` takes on any processor, each with its rank.
 const BY_WIDTH: [(&str, usize); 4] = [("avx512", 3), ("avx2", 2), ("neon", 1), ("portable", 0)];

@@ -88,7 +88,7 @@ impl Compiled {
         if *run.signature() != self.signature {
             return Err(Error::invalid("contraction", "the run was checked for another program"));
         }
-        let [alpha, beta] = run.factors().map(|factor| factor.to_complex());
+        let scale = Scale::new(run.factors());
         let (inputs, arena, outputs) = run.into_parts();
         let arena =
             Address(arena.view_mut(tn_backend::DType::U8, Layout::new(&[arena.bytes()])?)?.host_ptr()?);
@@ -101,7 +101,7 @@ impl Compiled {
                 Place::Arena(_) | Place::Scratch(_) => arena,
             });
         }
-        let context = Context { bases: &bases, scale: Scale { alpha, beta }, has_cold: self.has_cold, times };
+        let context = Context { bases: &bases, scale, has_cold: self.has_cold, times };
         let workspace = Address(arena.offset(self.signature.workspace().start as isize));
         for (at, stage) in self.stages.iter().enumerate() {
             match *stage {

@@ -5,6 +5,7 @@ mod corners;
 mod executables;
 mod execution;
 mod fusion;
+mod integers;
 mod modular;
 mod options;
 mod random;
