@@ -69,30 +69,21 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
         }
     }
 
-    /// Multiplies the first `M` vectors of one panel of `a`, and fetches from `next` on in steps of `stride`.
+    /// The sums of the first `M` vectors of a panel of `a`, with one for each complex column first. Meanwhile it
+    /// fetches from `next` on, in steps of `stride`.
     ///
     /// # Safety
     /// The [`Call`] is valid, and has that panel.
     #[inline(always)]
-    unsafe fn panel<R: Register, const M: usize>(
+    unsafe fn sums<R: Register, const M: usize>(
         call: &Call<'_>,
         panel: usize,
         next: &mut *const u8,
         stride: usize,
-    ) {
-        let lanes = R::WORDS * WORD / (Self::REAL_BYTES * Self::PARTS);
-        let first_vector = panel * panel_vectors(R::COUNT);
-        let rows = &call.rows[first_vector * lanes..];
-        let columns = &call.columns[..call.columns.len().min(N / Self::PARTS)];
+    ) -> [[R; M]; N] {
         let a_term = panel_vectors(R::COUNT) * R::WORDS * WORD;
         let b_term = COLUMNS * Self::REAL_BYTES;
-        for &column in if call.terms >= PREFETCHING_TERMS { columns } else { &[] } {
-            for i in 0..M {
-                prefetch(call.c.wrapping_offset(column + rows[i * lanes]));
-            }
-            prefetch(call.c.wrapping_offset(column + rows[(M * lanes).min(rows.len()) - 1]));
-        }
-        // SAFETY: the call's panels hold `terms` terms, and its result is valid at its rows and columns.
+        // SAFETY: the call's panels hold `terms` terms.
         unsafe {
             let mut a = call.a.add(panel * call.a_panel_bytes);
             let mut b = call.b;
@@ -118,18 +109,55 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
                     }
                 }
             }
+            sums
+        }
+    }
 
-            let is_plain = columns.len() == N / Self::PARTS && matches!(call.store, Store::Set | Store::Add);
+    /// Multiplies the first `M` vectors of one panel of `a`, and stores the sums. `columns` are the call's, of
+    /// which the last is repeated if there are too few.
+    ///
+    /// # Safety
+    /// The [`Call`] is valid, and has that panel.
+    #[inline(always)]
+    unsafe fn panel<R: Register, const M: usize>(
+        call: &Call<'_>,
+        columns: &[isize; N],
+        panel: usize,
+        next: &mut *const u8,
+        stride: usize,
+    ) {
+        let lanes = R::WORDS * WORD / (Self::REAL_BYTES * Self::PARTS);
+        let first_vector = panel * panel_vectors(R::COUNT);
+        let rows = &call.rows[first_vector * lanes..];
+        if call.terms >= PREFETCHING_TERMS {
+            for &column in &columns[..N / Self::PARTS] {
+                for i in 0..M {
+                    prefetch(call.c.wrapping_offset(column + rows[i * lanes]));
+                }
+                prefetch(call.c.wrapping_offset(column + rows[(M * lanes).min(rows.len()) - 1]));
+            }
+        }
+        // SAFETY: the call has this panel, and its result is valid at its rows and columns.
+        unsafe {
+            let sums = Self::sums::<R, M>(call, panel, next, stride);
+            // A repeated column has the same sums, so it may be stored again, but not added again.
+            let is_plain = call.store == Store::Set
+                || (call.store == Store::Add && call.columns.len() == N / Self::PARTS);
             for i in 0..M {
                 let c = call.c.wrapping_offset(rows[i * lanes]);
                 if !(is_plain && call.is_contiguous[first_vector + i]) {
-                    let mut values = [0_u8; COLUMNS * LINE];
+                    let mut values = [R::zero(); COLUMNS];
                     for j in 0..N / Self::PARTS {
-                        sums[j][i].store(values.as_mut_ptr().add(j * LINE));
+                        values[j] = sums[j][i];
                     }
                     let rows = &rows[i * lanes..rows.len().min((i + 1) * lanes)];
                     let is_contiguous = call.is_contiguous[first_vector + i];
-                    R::enter::<Scatter<D, X>>(&mut Leftover { call, values: &values, rows, is_contiguous });
+                    R::enter::<Scatter<D, X>>(&mut Leftover {
+                        call: Call { ..*call },
+                        values: values.as_mut_ptr().cast(),
+                        rows,
+                        is_contiguous,
+                    });
                 } else if call.store == Store::Add {
                     for j in 0..N / Self::PARTS {
                         let to = c.wrapping_offset(columns[j]);
@@ -150,6 +178,12 @@ impl<const D: bool, const X: bool, const N: usize> VectorKernel for Panels<D, X,
 
     #[inline(always)]
     unsafe fn run<R: Register>(call: &mut Call<'_>) {
+        // A copy on the stack can live in registers, since no store could change it.
+        let call = &Call { ..*call };
+        let mut columns = [0; N];
+        for j in 0..N / Self::PARTS {
+            columns[j] = call.columns[j.min(call.columns.len() - 1)];
+        }
         let vectors = call.is_contiguous.len();
         let whole = vectors / panel_vectors(R::COUNT);
         let rounds = (whole * (call.terms / UNROLLED)).max(1);
@@ -159,15 +193,15 @@ impl<const D: bool, const X: bool, const N: usize> VectorKernel for Panels<D, X,
         unsafe {
             for panel in 0..whole {
                 match panel_vectors(R::COUNT) {
-                    4 => Self::panel::<R, 4>(call, panel, next, stride),
-                    _ => Self::panel::<R, 2>(call, panel, next, stride),
+                    4 => Self::panel::<R, 4>(call, &columns, panel, next, stride),
+                    _ => Self::panel::<R, 2>(call, &columns, panel, next, stride),
                 }
             }
             match vectors % panel_vectors(R::COUNT) {
                 0 => {}
-                1 => Self::panel::<R, 1>(call, whole, next, stride),
-                2 => Self::panel::<R, 2>(call, whole, next, stride),
-                _ => Self::panel::<R, 3>(call, whole, next, stride),
+                1 => Self::panel::<R, 1>(call, &columns, whole, next, stride),
+                2 => Self::panel::<R, 2>(call, &columns, whole, next, stride),
+                _ => Self::panel::<R, 3>(call, &columns, whole, next, stride),
             }
         }
     }
@@ -175,9 +209,9 @@ impl<const D: bool, const X: bool, const N: usize> VectorKernel for Panels<D, X,
 
 /// One vector of sums for each column, which cannot simply be stored or added.
 struct Leftover<'a> {
-    call: &'a Call<'a>,
-    /// A line for each column.
-    values: &'a [u8; COLUMNS * LINE],
+    call: Call<'a>,
+    /// A register's worth for each column, which may be written over.
+    values: *mut u8,
     /// The vector's offsets in `c`.
     rows: &'a [isize],
     is_contiguous: bool,
@@ -190,40 +224,36 @@ impl<const D: bool, const X: bool> VectorKernel for Scatter<D, X> {
 
     #[inline(always)]
     unsafe fn run<R: Register>(leftover: &mut Leftover<'_>) {
-        let Leftover { call, values, rows, is_contiguous } = *leftover;
+        let Leftover { ref call, values, rows, is_contiguous } = *leftover;
         let real_bytes = if D { 8 } else { 4 };
         let bytes = real_bytes * if X { 2 } else { 1 };
-        for (&column, values) in call.columns.iter().zip(values.as_chunks::<LINE>().0) {
+        for (number, &column) in call.columns.iter().enumerate() {
             let c = call.c.wrapping_offset(column);
-            let mut values = *values;
+            let values = values.wrapping_add(number * R::WORDS * WORD);
             let element = |at: usize| c.wrapping_offset(rows[at]);
             // SAFETY: the call's result is valid at these rows of this column, and `values` holds a whole vector.
             unsafe {
                 if is_contiguous {
-                    call.finish.put::<R, D>(call.store, R::load(values.as_ptr()), element(0), R::WORDS);
+                    call.finish.put::<R, D>(call.store, R::load(values), element(0), R::WORDS);
                     continue;
                 }
                 if call.store == Store::Add {
                     for at in 0..rows.len() {
                         for part in (0..bytes).step_by(real_bytes) {
-                            add_real::<D>(values.as_ptr().add(at * bytes + part), element(at).add(part));
+                            add_real::<D>(values.add(at * bytes + part), element(at).add(part));
                         }
                     }
                     continue;
                 }
                 if call.store != Store::Set {
-                    let sums = R::load(values.as_ptr());
+                    let sums = R::load(values);
                     for at in (0..rows.len()).filter(|_| call.finish.reads(call.store)) {
-                        std::ptr::copy_nonoverlapping(
-                            element(at),
-                            values.as_mut_ptr().add(at * bytes),
-                            bytes,
-                        );
+                        std::ptr::copy_nonoverlapping(element(at), values.add(at * bytes), bytes);
                     }
-                    call.finish.put::<R, D>(call.store, sums, values.as_mut_ptr(), R::WORDS);
+                    call.finish.put::<R, D>(call.store, sums, values, R::WORDS);
                 }
                 for at in 0..rows.len() {
-                    std::ptr::copy_nonoverlapping(values.as_ptr().add(at * bytes), element(at), bytes);
+                    std::ptr::copy_nonoverlapping(values.add(at * bytes), element(at), bytes);
                 }
             }
         }

@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use crate::contract::{A, B, C, Problem};
 use crate::isa::LINE;
-use crate::tiling::{ByteAxis, PerAxis, fastest_first};
+use crate::tiling::ByteAxis;
 
 /// Axes that count as one index, the first of them fastest.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Index {
-    axes: PerAxis<ByteAxis<3>>,
+    axes: SmallVec<[ByteAxis<3>; 3]>,
 }
 
 impl Index {
@@ -83,6 +83,9 @@ impl Index {
     /// Orders the axes for the operand `first`. If it holds the fastest axis of `second` too, then that comes
     /// as soon as `first` has whole cache lines, so that a short range of the index has whole lines of both.
     fn ordered(mut self, first: usize, second: usize, element: usize) -> Self {
+        if self.axes.len() < 2 {
+            return self;
+        }
         let by_stride = |x: usize| move |axis: &ByteAxis<3>| axis.strides[x].unsigned_abs().wrapping_sub(1);
         self.axes.sort_by_key(by_stride(first));
         if self.least_stride(second) >= LINE {
@@ -127,9 +130,9 @@ pub(super) struct Matrices {
 
 impl Matrices {
     pub(super) fn new(problem: &Problem) -> Self {
-        let is_own = |at: &usize| problem.axes[*at].strides[..C].contains(&0);
-        let fastest = fastest_first(&problem.axes, C).into_iter().find(is_own);
-        let swapped = fastest.is_some_and(|at| problem.axes[at].strides[B] != 0);
+        let own = problem.axes.iter().filter(|axis| axis.strides[C] != 0 && axis.strides[..C].contains(&0));
+        let fastest = own.min_by_key(|axis| axis.strides[C].unsigned_abs());
+        let swapped = fastest.is_some_and(|axis| axis.strides[B] != 0);
         let [mut batch, mut rows, mut columns, mut sums]: [Index; 4] = Default::default();
         for mut axis in problem.axes.iter().copied() {
             if swapped {

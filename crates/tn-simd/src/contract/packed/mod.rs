@@ -14,12 +14,14 @@ use arrayvec::ArrayVec;
 
 use self::kernel::{COLUMNS, panel_vectors};
 use self::matrices::{Index, Matrices};
+use self::pack::Reading;
 use super::finish::{Finish, Scale, Store};
+use super::orientation::cached_bytes;
 use super::{A, B, C, Problem};
 use crate::caches;
 use crate::isa::{Isa, LINE};
 use crate::pool::Pool;
-use crate::tiling::Address;
+use crate::tiling::{Address, PerAxis};
 
 // The next four bounds are where packed and tiled steps took the same time on a Zen 3, over 60 random layouts.
 
@@ -68,8 +70,8 @@ pub(super) struct Packed {
     block_rows: usize,
     block_columns: usize,
     block_terms: usize,
-    /// For `a` and `b`, whether neighbours in memory are terms.
-    is_along_terms: [bool; 2],
+    /// How `a` and `b` are read.
+    readings: [Reading; 2],
     packers: [pack::Code; 2],
     kernels: [kernel::Code; 3],
 }
@@ -121,7 +123,7 @@ impl Packed {
 
     pub(super) fn new(problem: &Problem, isa: Isa, threads: usize) -> Self {
         let matrices = Matrices::new(problem);
-        let mut problem = problem.clone();
+        let mut problem = Problem { axes: PerAxis::from_slice(&problem.axes), ..*problem };
         if matrices.swapped {
             problem.conj.swap(A, B);
         }
@@ -155,8 +157,16 @@ impl Packed {
                 )
             }
         };
-        let is_along_terms = [(A, &matrices.rows), (B, &matrices.columns)]
-            .map(|(x, members)| matrices.sums.least_stride(x) < members.least_stride(x));
+        let readings = [(A, &matrices.rows), (B, &matrices.columns)].map(|(x, members)| {
+            let given = if matrices.swapped { A + B - x } else { x };
+            if !problem.cold[given] && problem.whole_bytes[given] <= cached_bytes() {
+                Reading::InCache
+            } else if matrices.sums.least_stride(x) < members.least_stride(x) {
+                Reading::AlongTerms
+            } else {
+                Reading::AlongMembers
+            }
+        });
         Self {
             packers: isa.with(pack::Lookup(problem.number)),
             kernels: isa.with(kernel::Lookup(problem.number)),
@@ -170,7 +180,7 @@ impl Packed {
             block_rows,
             block_columns,
             block_terms,
-            is_along_terms,
+            readings,
         }
     }
 
@@ -324,10 +334,12 @@ impl Packed {
             A => (&self.matrices.rows, self.panel_rows),
             _ => (&self.matrices.columns, self.panel_columns),
         };
-        let term_offsets = table::<MOST_TERMS>(&self.matrices.sums, &terms, operand);
+        let mut term_offsets = Table::new();
+        fill(&mut term_offsets, &self.matrices.sums, &terms, operand);
+        let mut member_offsets = Table::new();
         let panel_bytes = self.panel_bytes(width, terms.len());
         for some in blocks(members.clone(), MOST_MEMBERS) {
-            let mut member_offsets = table::<MOST_MEMBERS>(index, &some, operand);
+            fill(&mut member_offsets, index, &some, operand);
             // The last panel is filled up with its last member, whose spare results are never stored.
             while !member_offsets.len().is_multiple_of(width) {
                 member_offsets.push(member_offsets[some.len() - 1]);
@@ -336,7 +348,7 @@ impl Packed {
                 source: job.operands[operand].0,
                 members: &member_offsets,
                 terms: &term_offsets,
-                is_along_terms: self.is_along_terms[operand],
+                reading: self.readings[operand],
                 panels: panels.wrapping_add((some.start - members.start) / width * panel_bytes),
                 panel_bytes,
             };
@@ -358,16 +370,19 @@ impl Packed {
         b: *const u8,
     ) {
         let element = self.problem.number.bytes();
-        let row_offsets = table::<MOST_MEMBERS>(&self.matrices.rows, &rows, C);
+        let mut row_offsets = Table::new();
+        fill(&mut row_offsets, &self.matrices.rows, &rows, C);
         let is_whole_run = |vector: &[isize]| vector.len() == self.lanes && pack::is_run(vector, element);
-        let is_contiguous: ArrayVec<bool, MOST_MEMBERS> =
-            row_offsets.chunks(self.lanes).map(is_whole_run).collect();
+        let mut is_contiguous = ArrayVec::<bool, MOST_MEMBERS>::new();
+        is_contiguous.extend(row_offsets.chunks(self.lanes).map(is_whole_run));
         let b_panel_bytes = self.panel_bytes(self.panel_columns, terms.len());
         // SAFETY: this function requires what packing does.
         unsafe { self.pack(job, A, rows, terms.clone(), a) };
         let mut b = b;
+        let mut column_offsets = Table::new();
         for some in blocks(columns, MOST_MEMBERS) {
-            for own in table::<MOST_MEMBERS>(&self.matrices.columns, &some, C).chunks(self.panel_columns) {
+            fill(&mut column_offsets, &self.matrices.columns, &some, C);
+            for own in column_offsets.chunks(self.panel_columns) {
                 let real_columns = own.len() * COLUMNS / self.panel_columns;
                 let mut call = kernel::Call {
                     a,
@@ -390,13 +405,12 @@ impl Packed {
     }
 }
 
-/// The offsets in one operand of a range of an index.
-#[inline(always)]
-fn table<const MOST: usize>(index: &Index, range: &Range<usize>, operand: usize) -> ArrayVec<isize, MOST> {
-    let mut table = ArrayVec::new();
-    table
-        .try_extend_from_slice(&[0; MOST_TERMS][..range.len()])
-        .expect("blocks are no longer than their tables");
-    index.fill(range.start, operand, &mut table);
-    table
+/// The offsets of a block's terms, rows or columns. It is too large to move, and so is filled in place.
+type Table = ArrayVec<isize, MOST_TERMS>;
+
+/// Makes `table` the offsets in one operand of a range of an index.
+fn fill(table: &mut Table, index: &Index, range: &Range<usize>, operand: usize) {
+    table.clear();
+    table.try_extend_from_slice(&[0; MOST_TERMS][..range.len()]).expect("it was just cleared");
+    index.fill(range.start, operand, table);
 }

@@ -13,6 +13,17 @@ const TERMS_AHEAD: usize = 6;
 /// No vector has more elements than this.
 const MOST_LANES: usize = LINE / WORD;
 
+/// Where an operand is, and so in which order it is best read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reading {
+    /// In the thread's own cache, where any order is quick.
+    InCache,
+    /// Further away, with neighbouring terms side by side.
+    AlongTerms,
+    /// Further away, with neighbouring rows or columns side by side.
+    AlongMembers,
+}
+
 /// One block to pack.
 ///
 /// # Safety of the kernel
@@ -23,8 +34,7 @@ pub(super) struct Call<'a> {
     /// The offsets of the rows of `a`, or of the columns of `b`.
     pub members: &'a [isize],
     pub terms: &'a [isize],
-    /// Whether neighbours in memory are terms, and not members.
-    pub is_along_terms: bool,
+    pub reading: Reading,
     pub panels: *mut u8,
     pub panel_bytes: usize,
 }
@@ -36,7 +46,7 @@ struct Pack<const BYTES: usize, const WIDTH: usize>;
 
 /// Whether these are the offsets of neighbours in memory.
 pub(super) fn is_run(offsets: &[isize], bytes: usize) -> bool {
-    offsets.iter().enumerate().all(|(at, &offset)| offset == offsets[0] + (at * bytes) as isize)
+    offsets.windows(2).all(|pair| pair[1] - pair[0] == bytes as isize)
 }
 
 impl<const BYTES: usize, const WIDTH: usize> Pack<BYTES, WIDTH> {
@@ -111,17 +121,33 @@ impl<const BYTES: usize, const WIDTH: usize> Pack<BYTES, WIDTH> {
         let group = Self::group::<R>();
         let term_bytes = Self::groups_per_panel::<R>() * group * BYTES;
         let line = LINE / BYTES;
-        let mut runs = [false; super::MOST_TERMS];
+        let mut runs = [false; super::MOST_TERMS / (LINE / 16)];
         for (is, terms) in runs.iter_mut().zip(call.terms.chunks_exact(line)) {
             *is = WIDTH == 0 && is_run(terms, BYTES);
         }
         for (number, members) in call.members.chunks_exact(group).enumerate() {
             let later = call.members.get((number + 1) * group..(number + 2) * group).unwrap_or(members);
             let mut to = Self::start::<R>(call, number);
+            // In an array of their own, the offsets can stay in registers.
+            let mut own = [0; MOST_LANES];
+            own[..group].copy_from_slice(members);
+            let members = &own[..group];
+            if is_run(members, BYTES) {
+                for &term in call.terms {
+                    // SAFETY: the call's source is valid at these members of this term, and its panels for them.
+                    unsafe {
+                        copy_nonoverlapping(call.source.wrapping_offset(members[0] + term), to, group * BYTES)
+                    };
+                    to = to.wrapping_add(term_bytes);
+                }
+                continue;
+            }
             for (terms, &is_run) in call.terms.chunks(line).zip(&runs) {
                 let from = call.source.wrapping_offset(terms[0]);
-                for at in 0..group {
-                    prefetch(from.wrapping_offset(later[at]));
+                if call.reading != Reading::InCache {
+                    for at in 0..group {
+                        prefetch(from.wrapping_offset(later[at]));
+                    }
                 }
                 // SAFETY: the call's source is valid at these members of these terms, and its panels for them.
                 // A run of terms is a line long, which is a whole number of vectors.
@@ -187,7 +213,10 @@ impl<const BYTES: usize, const WIDTH: usize> VectorKernel for Pack<BYTES, WIDTH>
         let call = Call { ..*call };
         // SAFETY: `Packed::pack` made the call from the problem's own offsets, and from its workspace.
         unsafe {
-            if call.is_along_terms { Self::along_terms::<R>(&call) } else { Self::along_members::<R>(&call) }
+            match call.reading {
+                Reading::AlongMembers => Self::along_members::<R>(&call),
+                _ => Self::along_terms::<R>(&call),
+            }
         }
     }
 }
