@@ -37,7 +37,15 @@ fn reach(shape: &[usize], strides: &[isize]) -> (i128, i128) {
 impl Layout {
     /// The packed layout of a shape, with the last axis fastest.
     pub fn new(shape: &[usize]) -> Result<Self> {
-        Self::with_trailing_strides(shape, &[])
+        // The count fits an `isize`, and so does every stride and offset.
+        element_count(shape)?;
+        let mut strides = PerAxis::from_elem(0, shape.len());
+        let mut step = 1;
+        for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
+            *stride = step;
+            step *= extent.max(1) as isize;
+        }
+        Ok(Self { shape: PerAxis::from_slice(shape), strides, offset: 0, names: None })
     }
 
     /// The layout of one element and no axes.
@@ -71,7 +79,7 @@ impl Layout {
             strides[axis] = isize::try_from(step).map_err(|_| too_large())?;
             step *= shape[axis].max(1) as i128;
         }
-        Self::checked(shape.into(), strides, usize::try_from(below).map_err(|_| too_large())?)
+        Self::checked(PerAxis::from_slice(shape), strides, usize::try_from(below).map_err(|_| too_large())?)
     }
 
     /// A layout with one stride for each axis, whose first element lies at `offset`.
@@ -79,7 +87,7 @@ impl Layout {
         if shape.len() != strides.len() {
             return Err(Error::Count { what: "strides", given: strides.len(), rank: shape.len() });
         }
-        Self::checked(shape.into(), strides.into(), offset)
+        Self::checked(PerAxis::from_slice(shape), PerAxis::from_slice(strides), offset)
     }
 
     /// The one place where a layout's invariants are established.
@@ -213,11 +221,18 @@ impl Layout {
 
     /// The offsets from the lowest element to just past the highest; `0..0` if there is none.
     pub fn span(&self) -> Range<usize> {
-        if self.is_empty() {
-            return 0..0;
+        let mut span = self.offset..self.offset + 1;
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides[..]) {
+            let Some(last) = extent.checked_sub(1) else { return 0..0 };
+            // Only an empty layout can reach below its buffer, and then the span is dropped.
+            let distance = last.wrapping_mul(stride.unsigned_abs());
+            if stride < 0 {
+                span.start = span.start.wrapping_sub(distance);
+            } else {
+                span.end = span.end.wrapping_add(distance);
+            }
         }
-        let (below, above) = reach(&self.shape, &self.strides);
-        self.offset - below as usize..self.offset + above as usize + 1
+        span
     }
 
     /// The offset of the element with these indices.

@@ -70,6 +70,8 @@ pub(super) struct Packed {
     block_rows: usize,
     block_columns: usize,
     block_terms: usize,
+    /// Whether no vector of rows straddles two runs of the result.
+    has_whole_vectors: bool,
     /// How `a` and `b` are read.
     readings: [Reading; 2],
     packers: [pack::Code; 2],
@@ -167,7 +169,9 @@ impl Packed {
                 Reading::AlongMembers
             }
         });
+        let run = matrices.rows.run(C, element) / element;
         Self {
+            has_whole_vectors: run == rows || run.is_multiple_of(lanes),
             packers: isa.with(pack::Lookup(problem.number)),
             kernels: isa.with(kernel::Lookup(problem.number)),
             problem,
@@ -372,7 +376,9 @@ impl Packed {
         let element = self.problem.number.bytes();
         let mut row_offsets = Table::new();
         fill(&mut row_offsets, &self.matrices.rows, &rows, C);
-        let is_whole_run = |vector: &[isize]| vector.len() == self.lanes && pack::is_run(vector, element);
+        let is_whole_run = |vector: &[isize]| {
+            vector.len() == self.lanes && (self.has_whole_vectors || pack::is_run(vector, element))
+        };
         let mut is_contiguous = ArrayVec::<bool, MOST_MEMBERS>::new();
         is_contiguous.extend(row_offsets.chunks(self.lanes).map(is_whole_run));
         let b_panel_bytes = self.panel_bytes(self.panel_columns, terms.len());
