@@ -1,4 +1,5 @@
 //! Random strided contractions against a plain loop, on every instruction set of this processor.
+//! One that lacks AVX-512 simulates registers of its shape.
 
 use fastrand::Rng;
 use num_complex::Complex64;
@@ -72,15 +73,18 @@ impl Operand {
 
 fn encode(values: &[Complex64], number: Number) -> Vec<u8> {
     let parts = values.iter().flat_map(|z| [z.re, z.im].into_iter().take(1 + usize::from(number.complex)));
-    if number.double {
-        parts.flat_map(f64::to_ne_bytes).collect()
-    } else {
-        parts.flat_map(|x| (x as f32).to_ne_bytes()).collect()
+    match (number.integer, number.double) {
+        (false, true) => parts.flat_map(f64::to_ne_bytes).collect(),
+        (false, false) => parts.flat_map(|x| (x as f32).to_ne_bytes()).collect(),
+        (true, true) => parts.flat_map(|x| (x as i64).to_ne_bytes()).collect(),
+        (true, false) => parts.flat_map(|x| (x as i32).to_ne_bytes()).collect(),
     }
 }
 
 fn same_numbers(x: &[u8], y: &[u8], number: Number) -> bool {
-    if number.double {
+    if number.integer {
+        x == y
+    } else if number.double {
         bytemuck::pod_collect_to_vec::<u8, f64>(x) == bytemuck::pod_collect_to_vec::<u8, f64>(y)
     } else {
         bytemuck::pod_collect_to_vec::<u8, f32>(x) == bytemuck::pod_collect_to_vec::<u8, f32>(y)
@@ -90,8 +94,9 @@ fn same_numbers(x: &[u8], y: &[u8], number: Number) -> bool {
 /// Checks one random case, and returns the names of the kernels that ran.
 fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     let rng = &mut Rng::with_seed(seed);
-    let (number, has_b) =
-        (Number { double: rng.bool(), complex: rng.bool(), integer: false }, rng.u8(..4) > 0);
+    let integer = seed % 7 == 3;
+    let number = Number { double: rng.bool(), complex: rng.bool() && !integer, integer };
+    let has_b = rng.u8(..4) > 0;
     let axes = random_axes(rng, number.bytes(), volume, has_b);
     check_axes(seed, rng, Problem::new(number, axes, [false; 2], has_b), pool, false)
 }
@@ -102,7 +107,8 @@ fn check_axes(seed: u64, rng: &mut Rng, problem: Problem, pool: &Pool, is_packed
     let conj = [rng.u8(..4) == 0, rng.u8(..4) == 0];
     let unit = if number.complex { Complex64::new(1.0, -2.0) } else { Complex64::new(-2.0, 0.0) };
     let mut factor = |usual| [usual, usual, Complex64::ONE, unit][rng.usize(..4)];
-    let scale = Scale::new([Complex64::ONE, Complex64::ZERO].map(|usual| factor(usual).into()));
+    let scalar = |z: Complex64| if number.integer { (z.re as i64).into() } else { z.into() };
+    let scale = Scale::new([Complex64::ONE, Complex64::ZERO].map(|usual| scalar(factor(usual))));
     let [a, b, mut c] = [A, B, C].map(|x| Operand::new(rng, &axes, x, number));
 
     let index = |operand: &Operand, offset: isize| (operand.origin + offset) as usize / number.bytes();
@@ -156,7 +162,8 @@ fn check_axes(seed: u64, rng: &mut Rng, problem: Problem, pool: &Pool, is_packed
         );
         contraction.name()
     };
-    Isa::available().map(run).collect()
+    let lacks_wide = Isa::available().all(|isa| isa.shape().bytes < Isa::SIMULATED.shape().bytes);
+    Isa::available().chain(lacks_wide.then_some(Isa::SIMULATED)).map(run).collect()
 }
 
 /// `TN_TEST_ROUNDS` multiplies the number of cases. Miri, which is far slower, gets a tenth of them.

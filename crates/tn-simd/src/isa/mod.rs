@@ -11,6 +11,8 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+#[cfg(test)]
+mod simulated;
 mod wrapping;
 
 use std::io::Write;
@@ -126,6 +128,8 @@ enum Set {
     #[cfg(target_arch = "aarch64")]
     Neon,
     Portable,
+    #[cfg(test)]
+    Simulated,
 }
 
 /// What planning needs to know of a register.
@@ -143,6 +147,10 @@ impl Shape {
 }
 
 impl Isa {
+    /// The shape of AVX-512, on any processor.
+    #[cfg(test)]
+    pub(crate) const SIMULATED: Isa = Isa(Set::Simulated);
+
     /// Every instruction set of this processor, fastest first. Miri interprets only the portable one.
     pub(crate) fn available() -> impl Iterator<Item = Isa> {
         let sets = [
@@ -195,6 +203,8 @@ impl Isa {
             #[cfg(target_arch = "aarch64")]
             Set::Neon => "neon",
             Set::Portable => "portable",
+            #[cfg(test)]
+            Set::Simulated => "simulated",
         }
     }
 
@@ -207,6 +217,8 @@ impl Isa {
             #[cfg(target_arch = "aarch64")]
             Set::Neon => f.call::<neon::Neon>(),
             Set::Portable => f.call::<Portable>(),
+            #[cfg(test)]
+            Set::Simulated => f.call::<simulated::Simulated>(),
         }
     }
 
