@@ -51,9 +51,9 @@ impl Expression {
         if output.is_some_and(|output| output.contains("->")) {
             return Err(Error::Expression("it has more than one '->'".into()));
         }
-        let inputs = inputs.split(',').enumerate().map(|(i, term)| letters(term, Place::Operand(i)));
+        let inputs = inputs.split(',').enumerate().map(|(i, term)| letters(term, Owner::Operand(i)));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        Self::from_labels(inputs, output.map(|term| letters(term, Place::Output)).transpose()?)
+        Self::from_labels(inputs, output.map(|term| letters(term, Owner::Output)).transpose()?)
     }
 
     /// Builds an expression from a list of labels for each operand, and optionally one for the output.
@@ -64,7 +64,7 @@ impl Expression {
         T: IntoIterator<Item: Into<Label>>,
     {
         let mut names = Names::default();
-        let inputs = inputs.into_iter().enumerate().map(|(i, labels)| names.term(labels, Place::Operand(i)));
+        let inputs = inputs.into_iter().enumerate().map(|(i, labels)| names.term(labels, Owner::Operand(i)));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         if inputs.is_empty() {
             return Err(Error::Expression("it has no operands".into()));
@@ -165,13 +165,14 @@ impl fmt::Display for Expression {
     }
 }
 
+/// Whose labels a term has.
 #[derive(Clone, Copy)]
-enum Place {
+enum Owner {
     Operand(usize),
     Output,
 }
 
-impl Place {
+impl Owner {
     fn error(self, fault: impl fmt::Display) -> Error {
         Error::Expression(match self {
             Self::Operand(operand) => format!("operand {operand} {fault}"),
@@ -181,7 +182,7 @@ impl Place {
 }
 
 /// Splits one term of an einsum string into its labels.
-fn letters(term: &str, place: Place) -> Result<Vec<Label>> {
+fn letters(term: &str, owner: Owner) -> Result<Vec<Label>> {
     let mut labels = Vec::with_capacity(term.len());
     for (i, run) in term.split(ELLIPSIS).enumerate() {
         if i > 0 {
@@ -190,10 +191,10 @@ fn letters(term: &str, place: Place) -> Result<Vec<Label>> {
         // Only ASCII white space is skipped: generated alphabets run through the rest of Unicode in order.
         for letter in run.chars().filter(|letter| !letter.is_ascii_whitespace()) {
             match letter {
-                '.' => return Err(place.error("has a '.' that is not part of '...'")),
-                '-' | '>' => return Err(place.error(format!("has a '{letter}' that is not part of '->'"))),
+                '.' => return Err(owner.error("has a '.' that is not part of '...'")),
+                '-' | '>' => return Err(owner.error(format!("has a '{letter}' that is not part of '->'"))),
                 _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => {
-                    return Err(place.error(format!("has {letter:?}, which cannot be a label")));
+                    return Err(owner.error(format!("has {letter:?}, which cannot be a label")));
                 }
                 _ => labels.push(letter.into()),
             }
@@ -221,13 +222,13 @@ impl Names {
         mode
     }
 
-    fn term(&mut self, labels: impl IntoIterator<Item: Into<Label>>, place: Place) -> Result<Term> {
+    fn term(&mut self, labels: impl IntoIterator<Item: Into<Label>>, owner: Owner) -> Result<Term> {
         let mut term = Term::default();
         for label in labels {
             let label = label.into();
             match label.as_text() {
                 Some(ELLIPSIS) if term.ellipsis.is_some() => {
-                    return Err(place.error("has more than one '...'"));
+                    return Err(owner.error("has more than one '...'"));
                 }
                 Some(ELLIPSIS) => term.ellipsis = Some(term.modes.len()),
                 _ => term.modes.push(self.mode(label)),
@@ -239,14 +240,14 @@ impl Names {
     fn explicit_output(&mut self, labels: impl IntoIterator<Item: Into<Label>>) -> Result<Term> {
         let known = self.labels.len();
         self.uses.fill(0);
-        let term = self.term(labels, Place::Output)?;
+        let term = self.term(labels, Owner::Output)?;
         for &mode in &term.modes {
             let label = &self.labels[mode];
             if mode >= known {
-                return Err(Place::Output.error(format!("has label '{label}', which no operand has")));
+                return Err(Owner::Output.error(format!("has label '{label}', which no operand has")));
             }
             if self.uses[mode] > 1 {
-                return Err(Place::Output.error(format!("repeats label '{label}'")));
+                return Err(Owner::Output.error(format!("repeats label '{label}'")));
             }
         }
         Ok(term)

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::budget::{MOVES_PER_SECOND, worthwhile_seconds};
 use super::goal::{Candidate, Goal};
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::greedy::Greedy;
 use super::race::Race;
 use super::report::Reporter;
@@ -47,7 +47,7 @@ pub(super) struct Driver<'a> {
 
 impl Driver<'_> {
     pub(super) fn run(&mut self) -> Result<Fitted> {
-        let graph = Graph::new(self.structure, &sliced_extents(self.structure, &self.given));
+        let graph = WeightedGraph::new(self.structure, &sliced_extents(self.structure, &self.given));
         let goal =
             Goal::new(self.options.cost_function, self.limits.context, !self.limits.options.disable_slicing);
         let mut rng = Rng::with_seed(self.options.seed);
@@ -84,7 +84,7 @@ impl Driver<'_> {
     }
 
     /// The cheapest plan, then the cheapest narrower than that, and so on.
-    fn narrower_exact_plans(&self, graph: &Graph, mut goal: Goal, first: &Candidate) -> Vec<Plan> {
+    fn narrower_exact_plans(&self, graph: &WeightedGraph, mut goal: Goal, first: &Candidate) -> Vec<Plan> {
         goal.max_width = first.width;
         let next = || {
             let tree = exact::tree(graph, &goal)?;
@@ -96,7 +96,7 @@ impl Driver<'_> {
     }
 
     /// An exact tree where that is asked for or cheap enough, and else a greedy one.
-    fn first_tree(&self, graph: &Graph, goal: &Goal, rng: &mut Rng) -> Result<(Tree, bool)> {
+    fn first_tree(&self, graph: &WeightedGraph, goal: &Goal, rng: &mut Rng) -> Result<(Tree, bool)> {
         let (tensors, method) = (graph.len(), self.options.method);
         if method == Method::Exact && tensors > MAX_LEAVES {
             let reason =
@@ -126,7 +126,14 @@ impl Driver<'_> {
     }
 
     /// The plans of the best trees that a race finds, best first.
-    fn race(&mut self, graph: &Graph, mut goal: Goal, first: &Candidate, fits: bool, rng: Rng) -> Vec<Plan> {
+    fn race(
+        &mut self,
+        graph: &WeightedGraph,
+        mut goal: Goal,
+        first: &Candidate,
+        fits: bool,
+        rng: Rng,
+    ) -> Vec<Plan> {
         let mut stop = self.limits.stop;
         let first_moves = FIRST_STAGE_MOVES * graph.len() as f64;
         if stop.is_due()
@@ -181,7 +188,7 @@ impl Driver<'_> {
     }
 
     /// The plan of a tree over the whole graph, with each mode of `cuts` cut by 2^(its weight).
-    fn plan(&self, graph: &Graph, tree: &Tree, cuts: &[(usize, f64)]) -> Plan {
+    fn plan(&self, graph: &WeightedGraph, tree: &Tree, cuts: &[(usize, f64)]) -> Plan {
         let mut extents = self.structure.extents().to_vec();
         let mut kept: Vec<_> = extents.iter().map(|&extent| extent as f64).collect();
         for &(mode, weight) in cuts {
@@ -191,7 +198,10 @@ impl Driver<'_> {
         let pairs = match tree.leaves {
             ..=3 => tree.pairs.clone(),
             _ if cuts.is_empty() => tree.ordered_for_memory(&tree.profile(graph).sizes).pairs,
-            _ => tree.ordered_for_memory(&tree.profile(&Graph::new(self.structure, &extents)).sizes).pairs,
+            _ => {
+                tree.ordered_for_memory(&tree.profile(&WeightedGraph::new(self.structure, &extents)).sizes)
+                    .pairs
+            }
         };
         let plan = Plan::from_pairs(self.structure, pairs).expect("a tree uses each tensor once");
         match cuts {
@@ -213,7 +223,7 @@ impl Driver<'_> {
         if options.num_iterations == 0 || plan.pairs().len() < 2 || self.limits.stop.is_due() {
             return None;
         }
-        let graph = Graph::new(self.structure, &plan.sliced_extents());
+        let graph = WeightedGraph::new(self.structure, &plan.sliced_extents());
         let tree = Tree { leaves: graph.len(), pairs: plan.pairs().to_vec() };
         // Under a memory limit the plan may not grow wider than it is, whatever the first guess allowed.
         let is_tight = plan.cost().width + NEAR_BOUND > goal.max_width;

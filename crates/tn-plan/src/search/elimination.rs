@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::budget::Stop;
 use super::forest::Forest;
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::greedy::Greedy;
 use super::queue::Queue;
 use super::tree::Tree;
@@ -16,7 +16,7 @@ const MAX_FILL_DEGREE: usize = 20;
 const MAX_DEGREE: usize = 160;
 
 /// A tree from a noisy min-fill or min-degree order.
-pub(super) fn tree(graph: &Graph, stop: Stop<'_>, rng: &mut Rng) -> Tree {
+pub(super) fn tree(graph: &WeightedGraph, stop: Stop<'_>, rng: &mut Rng) -> Tree {
     let mut forest = Forest::new(graph);
     let mut buckets = vec![Vec::new(); graph.weights.len()];
     let file = |buckets: &mut [Vec<usize>], forest: &Forest<'_>, id| {
@@ -38,7 +38,7 @@ pub(super) fn tree(graph: &Graph, stop: Stop<'_>, rng: &mut Rng) -> Tree {
 
 /// The graph in which modes are neighbours if a tensor has both.
 struct Orderer<'a> {
-    graph: &'a Graph,
+    graph: &'a WeightedGraph,
     /// Ascending, and with the mode itself.
     neighbours: Vec<Vec<u32>>,
     marked: Vec<bool>,
@@ -48,7 +48,7 @@ struct Orderer<'a> {
 
 impl<'a> Orderer<'a> {
     /// `None` if some tensor alone is past the degree limit.
-    fn new(graph: &'a Graph, rng: &mut Rng) -> Option<Self> {
+    fn new(graph: &'a WeightedGraph, rng: &mut Rng) -> Option<Self> {
         let mut neighbours = vec![Vec::new(); graph.weights.len()];
         for modes in &graph.tensors {
             if modes.len() > MAX_DEGREE {

@@ -1,7 +1,7 @@
 //! The best of all trees, by dynamic programming over the subsets of a few tensors.
 
 use super::goal::{Goal, ROUNDING};
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::tree::Tree;
 
 /// About how many moves of the annealer take as long as solving this many tensors.
@@ -10,7 +10,7 @@ pub(super) fn moves_for(tensors: usize) -> f64 {
 }
 
 /// The cheapest tree, outer products included, with no intermediate wider than the goal allows.
-pub(super) fn tree(graph: &Graph, goal: &Goal) -> Option<Tree> {
+pub(super) fn tree(graph: &WeightedGraph, goal: &Goal) -> Option<Tree> {
     let (leaves, sizes) = (graph.len(), SubsetSizes::new(graph));
     let all = (1_usize << leaves) - 1;
     // A common factor keeps costs within the range of floats.
@@ -53,7 +53,7 @@ struct SubsetSizes {
 }
 
 impl SubsetSizes {
-    fn new(graph: &Graph) -> Self {
+    fn new(graph: &WeightedGraph) -> Self {
         let mut holders = vec![0_usize; graph.weights.len()];
         for (leaf, modes) in graph.tensors.iter().enumerate() {
             modes.iter().for_each(|&mode| holders[mode as usize] |= 1 << leaf);

@@ -1,6 +1,6 @@
 //! A contraction under way: the state that the constructive methods build their trees on.
 
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::tree::Tree;
 use crate::cost::merge;
 
@@ -9,7 +9,7 @@ const MAX_SEARCHED_MODES: usize = 64;
 
 /// The tensors that are left after some steps. Ids are as in a [`Tree`].
 pub(super) struct Forest<'a> {
-    graph: &'a Graph,
+    graph: &'a WeightedGraph,
     /// The modes of each live tensor.
     legs: Vec<Vec<u32>>,
     sizes: Vec<f64>,
@@ -29,7 +29,7 @@ pub(super) struct StepSize {
 }
 
 impl<'a> Forest<'a> {
-    pub(super) fn new(graph: &'a Graph) -> Self {
+    pub(super) fn new(graph: &'a WeightedGraph) -> Self {
         let mut uses = vec![0; graph.weights.len()];
         graph.tensors.iter().flatten().chain(&graph.output).for_each(|&mode| uses[mode as usize] += 1);
         Self {

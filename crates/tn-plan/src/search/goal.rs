@@ -1,6 +1,6 @@
 //! What the search minimises, and trees with their scores.
 
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::tree::Tree;
 use crate::cost::log2_sum;
 use crate::{Context, CostFunction, Method};
@@ -78,7 +78,13 @@ impl Goal {
         }
     }
 
-    pub(super) fn score(&self, graph: &Graph, tree: Tree, sliced: Vec<u32>, method: Method) -> Candidate {
+    pub(super) fn score(
+        &self,
+        graph: &WeightedGraph,
+        tree: Tree,
+        sliced: Vec<u32>,
+        method: Method,
+    ) -> Candidate {
         let slices = graph.size(&sliced);
         let profile = match sliced.is_empty() {
             true => tree.profile(graph),

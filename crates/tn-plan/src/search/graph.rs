@@ -4,7 +4,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Structure;
 
-/// Marks a tensor that belongs to no group of [`Graph::grouped`].
+/// Marks a tensor that belongs to no group of [`WeightedGraph::grouped`].
 pub(super) const OUTSIDE: usize = usize::MAX;
 
 /// A network reduced to what decides its cost.
@@ -12,7 +12,7 @@ pub(super) const OUTSIDE: usize = usize::MAX;
 /// Every mode has an extent above 1 and at least two holders, the output counting as one. Every list of modes
 /// is ascending.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Graph {
+pub(super) struct WeightedGraph {
     pub(super) tensors: Vec<Vec<u32>>,
     pub(super) output: Vec<u32>,
     /// log2 of each mode's extent.
@@ -21,7 +21,7 @@ pub(super) struct Graph {
     pub(super) origins: Vec<usize>,
 }
 
-impl Graph {
+impl WeightedGraph {
     /// The structure's graph, with `extents` in place of its own.
     pub(super) fn new(structure: &Structure, extents: &[usize]) -> Self {
         let narrow = |modes: &[usize]| modes.iter().map(|&mode| mode as u32).collect::<Vec<_>>();

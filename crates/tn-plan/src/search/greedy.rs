@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::forest::{Forest, StepSize};
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::queue::Queue;
 use super::tree::Tree;
 
@@ -32,7 +32,7 @@ impl Greedy {
         Self { reward: (rng.f64() * 8.0 - 3.0).exp2(), noise: (rng.f64() * -8.0).exp2() }
     }
 
-    pub(super) fn tree(self, graph: &Graph, rng: &mut Rng) -> Tree {
+    pub(super) fn tree(self, graph: &WeightedGraph, rng: &mut Rng) -> Tree {
         let mut forest = Forest::new(graph);
         self.contract(&mut forest, &(0..graph.len()).collect::<Vec<_>>(), rng);
         forest.into_tree()

@@ -1,6 +1,6 @@
 //! The search for a cheap plan that keeps the limits.
 //!
-//! `driver` leads from a structure to a plan. Each method is a module that makes a `Tree` over a `Graph` or
+//! `driver` leads from a structure to a plan. Each method is a module that makes a `Tree` over a `WeightedGraph` or
 //! improves one: `exact`, `greedy`, `elimination`, `partition`, `anneal` and `reconfigure`. `race` shares a
 //! budget among them, and `slicer` holds the outcome to the limits in real bytes.
 
@@ -30,7 +30,7 @@ use std::time::Instant;
 use self::budget::Stop;
 use self::driver::Driver;
 use self::forest::Forest;
-use self::graph::Graph;
+use self::graph::WeightedGraph;
 use self::greedy::Greedy;
 use self::report::Reporter;
 use self::slicer::{Fitted, Limits};
@@ -134,7 +134,7 @@ pub(crate) fn split_groups(structure: &Structure, groups: &[Vec<usize>]) -> Vec<
     if let Some(pairs) = groups.iter().map(|group| group[..].try_into().ok()).collect() {
         return pairs;
     }
-    let graph = Graph::new(structure, structure.extents());
+    let graph = WeightedGraph::new(structure, structure.extents());
     let (mut forest, mut rng) = (Forest::new(&graph), fastrand::Rng::with_seed(0));
     let mut ids: Vec<_> = (0..graph.len()).collect();
     for group in groups {

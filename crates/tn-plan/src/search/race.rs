@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::anneal::{self, Schedule};
 use super::budget::{Effort, Stop};
 use super::goal::{Candidate, Goal};
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::greedy::Greedy;
 use super::partition::Partitioner;
 use super::report::Reporter;
@@ -38,7 +38,7 @@ const MIN_PARALLEL_MOVES: f64 = 1e5;
 
 /// The state of a search over one graph.
 pub(super) struct Race<'a> {
-    pub(super) graph: &'a Graph,
+    pub(super) graph: &'a WeightedGraph,
     pub(super) goal: Goal,
     pub(super) method: Method,
     pub(super) finder: &'a PathFinderOptions,

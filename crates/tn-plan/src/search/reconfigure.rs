@@ -6,7 +6,7 @@ use super::budget::Stop;
 use super::exact;
 use super::forest::Forest;
 use super::goal::{Goal, ROUNDING};
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::queue::Queue;
 use super::tree::Tree;
 use super::window::{Editable, Window};
@@ -23,7 +23,7 @@ const FATIGUE: f64 = 4.0;
 const DEPTH: f64 = 16.0;
 
 struct Reconfigurer<'a> {
-    graph: &'a Graph,
+    graph: &'a WeightedGraph,
     goal: Goal,
     tree: Editable,
     legs: Vec<Vec<u32>>,
@@ -31,7 +31,7 @@ struct Reconfigurer<'a> {
 
 /// Improves a tree without widening it past its own width or the goal's.
 pub(super) fn improve(
-    graph: &Graph,
+    graph: &WeightedGraph,
     tree: Tree,
     goal: &Goal,
     options: &ReconfigOptions,

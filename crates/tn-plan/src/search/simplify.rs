@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::forest::Forest;
 use super::goal::ROUNDING;
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::tree::Tree;
 
 /// Partners tried on each mode. More finds more to absorb on modes with many holders, in quadratic time.
@@ -14,7 +14,7 @@ const MIN_TENSORS: usize = 4;
 
 /// A smaller network, and the steps that lead to it.
 pub(super) struct Simplified {
-    pub(super) graph: Graph,
+    pub(super) graph: WeightedGraph,
     steps: Tree,
     /// The id that `steps` gives to each tensor of `graph`.
     tops: Vec<usize>,
@@ -25,7 +25,7 @@ impl Simplified {
     ///
     /// Moving such a tensor next to that neighbour widens no intermediate of any tree, so only the step's own
     /// cost can be lost.
-    pub(super) fn new(graph: &Graph, max_work: f64) -> Self {
+    pub(super) fn new(graph: &WeightedGraph, max_work: f64) -> Self {
         let mut forest = Forest::new(graph);
         (0..graph.len()).for_each(|id| forest.enlist(id));
         let mut pending: Vec<_> = (0..graph.len()).collect();
@@ -59,7 +59,7 @@ impl Simplified {
 
     /// A tree of the smaller network that follows one of the original: each merged tensor takes the place of
     /// its largest part.
-    pub(super) fn reduce(&self, tree: &Tree, original: &Graph) -> Tree {
+    pub(super) fn reduce(&self, tree: &Tree, original: &WeightedGraph) -> Tree {
         let mut largest = vec![(f64::NEG_INFINITY, 0); self.tops.len()];
         for (leaf, group) in self.steps.groups(&self.tops).into_iter().enumerate() {
             let size = original.size(&original.tensors[leaf]);

@@ -1,6 +1,6 @@
 //! The contraction tree that all methods make and improve.
 
-use super::graph::{Graph, OUTSIDE};
+use super::graph::{OUTSIDE, WeightedGraph};
 use crate::profile::Profile;
 
 /// Steps in SSA form: leaves have ids `0..leaves`, and step `i` makes id `leaves + i`.
@@ -45,7 +45,7 @@ impl Tree {
         self.pairs[node - self.leaves]
     }
 
-    pub(super) fn profile(&self, graph: &Graph) -> Profile {
+    pub(super) fn profile(&self, graph: &WeightedGraph) -> Profile {
         Profile::new(&graph.tensors, &graph.output, &graph.weights, &self.pairs)
     }
 

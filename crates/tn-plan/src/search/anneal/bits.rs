@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::LazyLock;
 
-use crate::search::graph::Graph;
+use crate::search::graph::WeightedGraph;
 
 /// A logarithm to base 2, in units of `1 / ONE`.
 pub(super) type Log = i32;
@@ -101,7 +101,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(graph: &Graph) -> Self {
+    pub(super) fn new(graph: &WeightedGraph) -> Self {
         let mut kinds = BTreeMap::<Log, Vec<usize>>::new();
         for grain in (0..).map(|power| 1 << power) {
             kinds.clear();

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::bits::Layout;
 use super::{Schedule, run_whole};
 use crate::search::goal::Goal;
-use crate::search::graph::Graph;
+use crate::search::graph::WeightedGraph;
 use crate::search::tree::Tree;
 use crate::search::window::{Editable, Window};
 
@@ -20,7 +20,7 @@ const NOISE: f64 = 1.0;
 
 /// Anneals the costly parts of a tree, in passes. Slicing is left to the caller.
 pub(super) fn run(
-    graph: &Graph,
+    graph: &WeightedGraph,
     tree: &Tree,
     goal: &Goal,
     mut schedule: Schedule<'_>,

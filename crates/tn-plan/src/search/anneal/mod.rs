@@ -21,7 +21,7 @@ use self::slices::Slicer;
 use self::state::{Shape, State};
 use super::budget::{Effort, Stop};
 use super::goal::Goal;
-use super::graph::Graph;
+use super::graph::WeightedGraph;
 use super::tree::Tree;
 
 /// Graphs whose sets need more blocks than this are annealed one window at a time.
@@ -57,17 +57,17 @@ pub(super) struct Schedule<'a> {
 }
 
 /// Whether runs on this graph choose its slices.
-pub(super) fn chooses_slices(graph: &Graph) -> bool {
+pub(super) fn chooses_slices(graph: &WeightedGraph) -> bool {
     Layout::new(graph).weights.len() <= MAX_BLOCKS && !is_too_heavy(graph)
 }
 
-fn is_too_heavy(graph: &Graph) -> bool {
+fn is_too_heavy(graph: &WeightedGraph) -> bool {
     graph.weights.iter().sum::<f64>() > MAX_BITS
 }
 
 /// The best tree and sliced modes that a run from these meets.
 pub(super) fn run(
-    graph: &Graph,
+    graph: &WeightedGraph,
     tree: &Tree,
     sliced: &[u32],
     goal: &Goal,
@@ -82,7 +82,7 @@ pub(super) fn run(
 }
 
 fn run_whole(
-    graph: &Graph,
+    graph: &WeightedGraph,
     layout: &Layout,
     tree: &Tree,
     sliced: &[u32],

@@ -4,7 +4,7 @@
 //! leaf, and every move has one form whichever way the root lies.
 
 use super::bits::{Block, Layout, Log, TwoSizes, has, to_log, toggle};
-use crate::search::graph::Graph;
+use crate::search::graph::WeightedGraph;
 use crate::search::tree::Tree;
 
 /// A node and one of its three slots, as `4 * node + slot`.
@@ -143,7 +143,7 @@ pub(super) struct State<'a> {
 
 impl<'a> State<'a> {
     /// The state of a tree with at least two leaves, with nothing sliced.
-    pub(super) fn new(graph: &Graph, layout: &'a Layout, tree: &Tree) -> Self {
+    pub(super) fn new(graph: &WeightedGraph, layout: &'a Layout, tree: &Tree) -> Self {
         let (leaves, blocks, root) = (tree.leaves, layout.weights.len(), tree.root());
         let edge_of = |id| if id == root { leaves } else { id + usize::from(id >= leaves) };
         let edges = vec![Edge { ends: [Port::LEAF; 2], size: 0 }; root + 1];

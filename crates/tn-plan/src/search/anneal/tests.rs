@@ -5,12 +5,12 @@ use crate::{Context, Method, Structure};
 const NO_STOP: Stop<'static> = Stop { deadline: None, cancel: None };
 
 /// A graph with modes on any number of tensors and a few in the output, and a poor tree of it.
-fn sample(tensors: usize, rng: &mut Rng) -> (Graph, Tree) {
+fn sample(tensors: usize, rng: &mut Rng) -> (WeightedGraph, Tree) {
     let mut near = |i: usize| [(); 3].map(|()| 2 * i + rng.usize(..12));
     let inputs: Vec<_> = (0..tensors).map(&mut near).collect();
     let extents: Vec<_> = (0..2 * tensors + 12).map(|_| 1 << rng.u32(1..4)).collect();
     let structure = Structure::new(&inputs, &inputs[0][..1], &extents).unwrap();
-    let graph = Graph::new(&structure, structure.extents());
+    let graph = WeightedGraph::new(&structure, structure.extents());
     let tree = Greedy::SMALLEST.tree(&graph, rng);
     (graph, tree)
 }

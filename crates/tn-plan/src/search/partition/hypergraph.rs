@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::search::graph::Graph;
+use crate::search::graph::WeightedGraph;
 
 /// Nets with more pins than this guide neither matching nor updates: they say little, in quadratic time.
 pub(super) const MAX_GUIDING_PINS: usize = 64;
@@ -58,7 +58,7 @@ pub(super) struct Hypergraph {
 }
 
 impl Hypergraph {
-    pub(super) fn new(graph: &Graph) -> Self {
+    pub(super) fn new(graph: &WeightedGraph) -> Self {
         let mut nets = Lists::new();
         graph.tensors.iter().for_each(|modes| nets.push(modes.iter().map(|&mode| mode as usize)));
         let pins = nets.inverted(graph.weights.len());

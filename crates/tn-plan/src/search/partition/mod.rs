@@ -9,7 +9,7 @@ use self::hypergraph::Hypergraph;
 use self::refine::{Cut, peeling_order};
 use super::budget::Stop;
 use super::forest::Forest;
-use super::graph::{Graph, OUTSIDE};
+use super::graph::{OUTSIDE, WeightedGraph};
 use super::greedy::Greedy;
 use super::tree::Tree;
 use crate::{PartitionAlgorithm, PathFinderOptions};
@@ -40,7 +40,7 @@ pub(super) struct Partitioner<'a> {
 
 enum Task {
     /// Contract these tensors, whose own network this is.
-    Build(Vec<usize>, Graph),
+    Build(Vec<usize>, WeightedGraph),
     /// Contract the latest results.
     Join(usize),
 }
@@ -73,7 +73,7 @@ impl<'a> Partitioner<'a> {
         }
     }
 
-    pub(super) fn tree(&self, graph: &Graph, rng: &mut Rng) -> Tree {
+    pub(super) fn tree(&self, graph: &WeightedGraph, rng: &mut Rng) -> Tree {
         let mut forest = Forest::new(graph);
         let (mut tasks, mut made) =
             (vec![Task::Build((0..graph.len()).collect(), graph.clone())], Vec::new());
@@ -104,7 +104,7 @@ impl<'a> Partitioner<'a> {
     }
 
     /// The tensors of two or more parts, or `None` if the graph is to stay whole.
-    fn split(&self, graph: &Graph, rng: &mut Rng) -> Option<Vec<Vec<usize>>> {
+    fn split(&self, graph: &WeightedGraph, rng: &mut Rng) -> Option<Vec<Vec<usize>>> {
         if graph.len() <= self.cutoff || self.stop.is_due() {
             return None;
         }
@@ -117,7 +117,7 @@ impl<'a> Partitioner<'a> {
         (parts.len() > 1).then_some(parts)
     }
 
-    fn bisect(&self, graph: &Graph, count: usize, rng: &mut Rng) -> Vec<Vec<usize>> {
+    fn bisect(&self, graph: &WeightedGraph, count: usize, rng: &mut Rng) -> Vec<Vec<usize>> {
         let (mut pending, mut parts) = (vec![((0..graph.len()).collect::<Vec<_>>(), count)], Vec::new());
         while let Some((members, count)) = pending.pop() {
             if count == 1 || members.len() < 2 {
@@ -132,7 +132,7 @@ impl<'a> Partitioner<'a> {
     }
 
     /// The lightest of several cuts into parts with these shares of the tensors.
-    fn best_cut(&self, graph: &Graph, shares: &[usize], rng: &mut Rng) -> Vec<Vec<usize>> {
+    fn best_cut(&self, graph: &WeightedGraph, shares: &[usize], rng: &mut Rng) -> Vec<Vec<usize>> {
         let (graph, whole) = (Hypergraph::new(graph), shares.iter().sum::<usize>() as f64);
         let capacity = |&share: &usize| {
             let share = (share as f64 / whole * (1.0 + self.imbalance)).min(MAX_SHARE);
@@ -177,7 +177,7 @@ fn lightest<'a>(cuts: impl Iterator<Item = Cut<'a>>) -> Cut<'a> {
 }
 
 /// The network of some of a graph's tensors.
-fn restricted(graph: &Graph, members: &[usize]) -> Graph {
+fn restricted(graph: &WeightedGraph, members: &[usize]) -> WeightedGraph {
     let mut group_of = vec![OUTSIDE; graph.len()];
     members.iter().enumerate().for_each(|(group, &member)| group_of[member] = group);
     graph.grouped(&group_of, members.len())
