@@ -23,8 +23,10 @@ use crate::isa::{Isa, LINE};
 use crate::pool::Pool;
 use crate::tiling::{Address, PerAxis};
 
-// The next four bounds are where packed and tiled steps took the same time on a Zen 3, over 60 random layouts.
+// The four bounds below are where packed and tiled steps took the same time on a Zen 3, over 60 random layouts.
 
+/// The vectors of that processor.
+const MEASURED_VECTOR_BYTES: f64 = 32.0;
 /// Packing pays if there are this many multiply-adds for each element of `a` and `b`.
 const LEAST_REUSE: f64 = 56.0;
 /// The same for complex numbers, whose multiply-adds take longer.
@@ -113,9 +115,12 @@ impl Packed {
         };
         let rows = count(|strides| strides[C] != 0 && strides[B] == 0);
         let columns = count(|strides| strides[C] != 0 && strides[A] == 0 && strides[B] != 0);
-        let terms = count(|strides| strides[C] == 0);
+        // Wider vectors do the arithmetic in less time, so that more of it is needed to repay the packing.
+        let width = (isa.shape().bytes as f64 / MEASURED_VECTOR_BYTES).max(1.0);
+        let reuse = rows * columns / (rows + columns) / width;
+        let terms = count(|strides| strides[C] == 0) / width;
         let least_reuse = if problem.number.complex { LEAST_COMPLEX_REUSE } else { LEAST_REUSE };
-        if !problem.has_b || rows * columns / (rows + columns) < least_reuse || terms < LEAST_TERMS {
+        if !problem.has_b || reuse < least_reuse || terms < LEAST_TERMS {
             return None;
         }
         let packed = Self::new(problem, isa, threads);
