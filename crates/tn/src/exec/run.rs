@@ -279,8 +279,8 @@ impl<'p> Pass<'p> {
         let mut exponents = SmallVec::<[Option<i64>; 1]>::from_elem(Some(0), parts.len());
         for (number, part) in parts.iter_mut().enumerate().filter(|_| source.spec.scaled) {
             let magnitude = magnitudes[&Place::Output(number)].settled(source.backend(), part.reborrow())?;
-            // Where one such element is the whole output, no other route would give more.
-            let is_hopeless = magnitude.is_special() && outputs.views[number].layout().len() == 1;
+            // Where that NaN is the whole output, no other route would give more.
+            let is_hopeless = magnitude.has_given_nan() && outputs.views[number].layout().len() == 1;
             if !is_hopeless && !magnitude.is_accurate(dtype) {
                 self.underflowed.insert(slice..slice + 1);
                 return Ok(());

@@ -10,8 +10,10 @@ use tn_plan::schedule::Phase;
 use super::in_place::{accumulate, conjugate};
 use super::run::{OVERWRITE, Outputs};
 use super::scale::ZERO_EXPONENT;
-use super::{Blocking, Call, Executable, Monitor, Scaled, Setting, Workspace, checked_range, slice_count};
-use crate::{Result, Tensor, TensorViewMut};
+use super::{
+    Blocking, Call, Executable, Monitor, Scaled, Setting, SliceSet, Workspace, checked_range, slice_count,
+};
+use crate::{Error, Result, Tensor, TensorViewMut};
 
 impl Setting {
     /// Whether the steps of a plan can write its result straight into `out`.
@@ -161,26 +163,33 @@ impl Executable {
         tracing::info!(target: "tn", slices = underflowed.len(), "redoing slices that left the range of the type");
         // Either route needs the memory for larger elements.
         workspace.release();
-        let rest = match self.in_double_precision()? {
-            Some(double) => {
-                let mut rest = Vec::new();
-                for slices in underflowed.ranges() {
-                    double.add(call, slices.clone(), &mut rest, workspace, monitor)?;
-                }
-                workspace.release();
-                rest
-            }
+        let rest = match self.in_double_precision(call, &underflowed, workspace, monitor)? {
+            Some(rest) => rest,
             None => self.with_exponents(call, &underflowed, monitor)?,
         };
         sums.iter_mut().zip(&rest).try_for_each(|(sum, rest)| sum.add(rest))
     }
 
-    /// The same scaled call in double precision, if this is in single, and that fits beside its sums.
-    fn in_double_precision(&self) -> Result<Option<Self>> {
+    /// The sums of some slices in double precision, if this is in single, and that fits beside its own sums.
+    fn in_double_precision(
+        &self,
+        call: &Call<'_>,
+        slices: &SliceSet,
+        workspace: &mut Workspace,
+        monitor: &mut Monitor,
+    ) -> Result<Option<Vec<Scaled>>> {
         let Some(mut setting) = self.setting().widened() else { return Ok(None) };
         setting.limit = setting.limit.saturating_sub(self.source.output_bytes());
         let double = Self::compile(self.plan(), &setting, self.source.spec.clone())?;
-        Ok((double.peak_bytes() <= setting.limit).then_some(double))
+        let mut sums = Vec::new();
+        let mut ranges = slices.ranges().iter();
+        let outcome =
+            ranges.try_for_each(|range| double.add(call, range.clone(), &mut sums, workspace, monitor));
+        workspace.release();
+        match outcome {
+            Err(Error::PlanTooLarge { .. } | Error::ExactTooLarge { .. }) => Ok(None),
+            outcome => outcome.map(|()| Some(sums)),
+        }
     }
 
     /// Brings sums to this device in packed form, or allocates them if there are none.

@@ -153,7 +153,14 @@ fn a_nan_or_an_infinity_spoils_only_its_own_element() {
             assert_eq!(values(&result.mantissa)[1].to_string(), special.to_string());
         }
     }
-    // It is not dropped for coming after a far larger slice.
+    // An infinity stays one beside a factor that rescaling would flush, and beside a far larger slice.
+    let factors = [vec![1e200, 1e-200], vec![1e200, f64::INFINITY]].map(Tensor::from);
+    let mut network = Network::new("i,i->", &factors).unwrap();
+    for sliced in [vec![], vec![Label::from("i")]] {
+        network.contract_path(&OptimizerOptions::new().slicing(sliced)).unwrap();
+        assert_eq!(values(&network.contract_scaled().unwrap().mantissa), [f64::INFINITY]);
+    }
+    // A NaN is not dropped for coming after a far larger slice.
     let terms = Tensor::from(vec![1e300, f64::NAN]);
     let mut network = Network::new("i,i,i->", [&terms; 3]).unwrap();
     network.contract_path(&OptimizerOptions::new().slicing(vec![Label::from("i")])).unwrap();

@@ -45,8 +45,8 @@ pub(in crate::exec) struct Magnitude {
     has_zero: bool,
     /// An upper bound on what underflow and overflow have changed in any element.
     error: f64,
-    /// Whether it has an infinity or a NaN that comes from an operand.
-    is_special: bool,
+    /// Whether it has a NaN that comes from an operand.
+    has_given_nan: bool,
 }
 
 /// The logarithm of no error at all.
@@ -61,7 +61,7 @@ fn log2_sum(x: f64, y: f64) -> f64 {
 impl Magnitude {
     /// That of the number 1, which is the second factor of a step that has one operand.
     pub(in crate::exec) const ONE: Self =
-        Self { exponent: 0, largest: 0.0, least: 0.0, has_zero: false, error: EXACT, is_special: false };
+        Self { exponent: 0, largest: 0.0, least: 0.0, has_zero: false, error: EXACT, has_given_nan: false };
 
     /// Rescales the `copy` of an input, and returns its magnitude.
     pub(in crate::exec) fn of_input(
@@ -71,10 +71,10 @@ impl Magnitude {
     ) -> Result<Self> {
         let limits = Limits::of(copy.dtype());
         let mut sizes = scan(backend, &copy.view())?;
-        let mut magnitude = Self { is_special: !sizes.largest.is_finite(), ..Self::ONE };
+        let mut magnitude = Self { has_given_nan: sizes.largest.is_nan(), ..Self::ONE };
         if input.dtype().real() == DType::F64 && copy.dtype().real() == DType::F32 {
             let before_cast = scan(input.device().backend(), input.raw())?;
-            magnitude.is_special = !before_cast.largest.is_finite();
+            magnitude.has_given_nan = before_cast.largest.is_nan();
             if before_cast.least.log2() < limits.normal {
                 magnitude.error = limits.spacing;
             }
@@ -104,7 +104,7 @@ impl Magnitude {
             } else {
                 inherited.into_iter().fold(own_error, log2_sum) + terms
             },
-            is_special: a.is_special || b.is_special,
+            has_given_nan: a.has_given_nan || b.has_given_nan,
         }
     }
 
@@ -130,7 +130,7 @@ impl Magnitude {
             least,
             has_zero: sizes.has_zero,
             error: log2_sum(self.error - shift, own_error),
-            is_special: false,
+            has_given_nan: false,
         })
     }
 
@@ -142,9 +142,9 @@ impl Magnitude {
         self.error <= rounding.max(self.largest + limits.normal)
     }
 
-    /// Whether it has an infinity or a NaN that comes from an operand. Its other elements are then not scaled.
-    pub(in crate::exec) fn is_special(&self) -> bool {
-        self.is_special
+    /// Whether it has a NaN that comes from an operand. Its other elements are then not scaled.
+    pub(in crate::exec) fn has_given_nan(&self) -> bool {
+        self.has_given_nan
     }
 
     /// The exponent of a [settled](Self::settled) value. Zeros have none, lest they set the scale of a sum.

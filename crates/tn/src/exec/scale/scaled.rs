@@ -40,13 +40,15 @@ impl Scaled {
     /// Adds a tensor of the same shape and kind of element, from any device.
     pub(crate) fn add(&mut self, other: &Scaled) -> Result<()> {
         let device = self.mantissa.device().clone();
-        let (part, total) = (other.mantissa.to_device(&device)?, self.mantissa.view_mut()?.into_raw());
+        let mut part = other.mantissa.to_device(&device)?;
+        let mut exponent = other.exponent;
+        // A factor that is too small for the type would be 0, and turn an infinity into NaN.
+        if exponent - self.exponent < i64::from(f32::MIN_EXP) {
+            times_power_of_two(device.backend(), part.view_mut()?.into_raw(), exponent - self.exponent)?;
+            exponent = self.exponent;
+        }
+        let total = self.mantissa.view_mut()?.into_raw();
         let whole = total.layout().clone();
-        add_scaled(
-            device.backend(),
-            (total, &mut self.exponent),
-            &whole,
-            (part.view().into_raw(), other.exponent),
-        )
+        add_scaled(device.backend(), (total, &mut self.exponent), &whole, (part.view().into_raw(), exponent))
     }
 }
