@@ -12,6 +12,17 @@ mod sync {
     /// With one child each, three threads already make a tree of two levels.
     pub(crate) const FAN_OUT: usize = 1;
 
+    pub(crate) fn processor() -> Option<usize> {
+        None
+    }
+
+    #[derive(Default)]
+    pub(crate) struct Placement {}
+
+    impl Placement {
+        pub(crate) fn avoid(&mut self, _taken: usize, _threads: usize) {}
+    }
+
     pub(crate) struct Backoff;
 
     impl Backoff {

@@ -15,7 +15,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use arrayvec::ArrayVec;
 
-use super::sync::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Backoff, FAN_OUT, Thread, park};
+use super::sync::{
+    AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Backoff, FAN_OUT, Placement, Thread, park, processor,
+};
 
 /// The work of a job, called with the number of a task and that of the thread that runs it.
 pub(crate) type Work<'a> = &'a (dyn Fn(usize, usize) + Sync);
@@ -59,6 +61,8 @@ struct Mailbox {
     /// Null while the worker is idle, [`BUSY`] while it is in a job, and otherwise an offer.
     offer: AtomicPtr<Family<'static>>,
     asleep: AtomicBool,
+    /// The processor of the thread that made the last offer, plus 1; 0 if that is not known.
+    parent_processor: std::sync::atomic::AtomicUsize,
     thread: OnceLock<Thread>,
 }
 
@@ -107,8 +111,13 @@ impl Mailbox {
     /// Returns false if the worker is taken.
     fn post(&self, family: &Family<'_>) -> bool {
         let posted = self.offer.compare_exchange(null_mut(), family.address(), SeqCst, Relaxed).is_ok();
-        if posted && self.asleep.load(SeqCst) {
-            self.wake();
+        if posted {
+            self.parent_processor.store(processor().map_or(0, |processor| processor + 1), Relaxed);
+            if self.asleep.load(SeqCst) {
+                self.wake();
+                // If the worker was woken on this very processor, it can now step aside.
+                std::thread::yield_now();
+            }
         }
         posted
     }
@@ -224,7 +233,11 @@ impl Dispatcher {
     pub(crate) fn serve(&self, worker: usize) {
         let mailbox = &self.mailboxes[worker];
         let mut backoff = Backoff::new();
+        let mut placement = Placement::default();
         while !self.closing.load(Relaxed) {
+            if let Some(taken) = mailbox.parent_processor.load(Relaxed).checked_sub(1) {
+                placement.avoid(taken, self.mailboxes.len() + 1);
+            }
             if let Some(offer) = mailbox.accept() {
                 // SAFETY: `lead` keeps a family alive from its offer until it has withdrawn that, or
                 // has seen `done`. The offer was accepted, and `done` is the last thing touched here.

@@ -5,6 +5,7 @@
 //! then helps the others. The caller works too.
 
 mod dispatch;
+mod placement;
 mod sync;
 
 use std::cell::Cell;

@@ -4,6 +4,8 @@ pub(super) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize
 pub(super) use std::thread::{Thread, park};
 use std::time::{Duration, Instant};
 
+pub(super) use super::placement::{Placement, processor};
+
 /// The children of each thread of a job. With more, a job reaches all threads in fewer hops and more
 /// threads can help each other, but a parent takes longer to make its offers.
 pub(super) const FAN_OUT: usize = 8;
