@@ -58,7 +58,7 @@ pub(crate) fn network(
 ) -> Result<Contraction> {
     let bit_strings = strings::bits(bit_strings, circuit.num_qubits)?;
     let first = bit_strings[0];
-    let (nodes, last_modes) = final_state(circuit);
+    let (nodes, last_modes) = final_state(circuit)?;
 
     let mut fixed = FxHashMap::default();
     for qubit in (0..circuit.num_qubits).filter(|&qubit| first[qubit] != OPEN) {
@@ -93,13 +93,13 @@ pub(crate) fn network(
 /// The simplified tensors of the circuit's final state, and each qubit's mode in it.
 ///
 /// Every qubit stays open here, so that one plan serves whatever bits the fixed ones are given.
-fn final_state(circuit: &Circuit) -> (Vec<Node>, Vec<usize>) {
+fn final_state(circuit: &Circuit) -> Result<(Vec<Node>, Vec<usize>)> {
     let mut simplifier = Simplifier::new();
-    let gates = gate::fuse(circuit.num_qubits, &circuit.gates);
+    let gates = gate::fuse(circuit.num_qubits, &circuit.gates()?);
     let last_modes = wires::add_ket(&mut simplifier, circuit.num_qubits, &gates);
     simplifier.add(Node::new(&[], &[circuit.phase]));
     for &mode in &last_modes {
         simplifier.keep_open(mode);
     }
-    (simplifier.finish(), last_modes)
+    Ok((simplifier.finish(), last_modes))
 }

@@ -1,92 +1,18 @@
-//! Builds a circuit gate by gate, and checks that it stays unitary and within the limits.
+//! Builds a circuit step by step, and checks each step against the circuit and the limits.
 
-use std::fmt;
-
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tn::{Complex64, PlanCache};
 
-use crate::Circuit;
-use crate::error::counted;
+use crate::circuit::Collapse;
 use crate::gate::Gate;
-use crate::library::GateKind;
 use crate::matrix::{Matrix, ONE, turn};
+use crate::operation::{Condition, Operation, ParametricGate};
+use crate::{Angle, BuildError, Circuit, GateKind};
 
-/// Why a [`CircuitBuilder`] refuses a step.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum BuildError {
-    /// The circuit would have more than [`CircuitBuilder::MAX_QUBITS`] qubits.
-    TooManyQubits,
-    /// The circuit would have more than [`CircuitBuilder::MAX_GATES`] gates.
-    TooManyGates,
-    /// A circuit needs at least one qubit.
-    NoQubits,
-    /// The circuit does not have this qubit.
-    UnknownQubit(usize),
-    /// A gate is given another number of qubits than it takes.
-    QubitCount {
-        /// The number that it takes.
-        wanted: usize,
-        /// The number that it is given.
-        given: usize,
-    },
-    /// A gate is given another number of parameters than it takes.
-    ParameterCount {
-        /// The number that it takes.
-        wanted: usize,
-        /// The number that it is given.
-        given: usize,
-    },
-    /// An angle is not finite, or so large that a gate's matrix is not.
-    NotFinite,
-    /// A gate is given this qubit twice.
-    Repeated(usize),
-    /// A gate acts on this qubit after its measurement.
-    Measured(usize),
-    /// This qubit is reset after a gate that may have taken it out of the state 0.
-    ResetInUse(usize),
-}
-
-impl BuildError {
-    /// The message, in which `name` spells each qubit.
-    pub fn describe(&self, name: impl Fn(usize) -> String) -> String {
-        match *self {
-            Self::TooManyQubits => {
-                format!("the circuit has more than the limit of {} qubits", CircuitBuilder::MAX_QUBITS)
-            }
-            Self::TooManyGates => {
-                format!("the circuit expands to more than the limit of {} gates", CircuitBuilder::MAX_GATES)
-            }
-            Self::NoQubits => "the circuit has no qubits".into(),
-            Self::UnknownQubit(qubit) => format!("the circuit has no {}", name(qubit)),
-            Self::QubitCount { wanted, given } => {
-                format!("a gate takes {}, not {given}", counted(wanted, "qubit"))
-            }
-            Self::ParameterCount { wanted, given } => {
-                format!("a gate takes {}, not {given}", counted(wanted, "parameter"))
-            }
-            Self::NotFinite => "an angle is not finite, or too large to compute with".into(),
-            Self::Repeated(qubit) => format!("a gate acts on {} twice", name(qubit)),
-            Self::Measured(qubit) => format!(
-                "a gate acts on {} after it was measured; only final measurements are supported",
-                name(qubit)
-            ),
-            Self::ResetInUse(qubit) => format!(
-                "'reset' is not supported on {}, which a gate has changed: a circuit must be unitary up to \
-                 final measurements",
-                name(qubit)
-            ),
-        }
-    }
-}
-
-impl fmt::Display for BuildError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.describe(|qubit| format!("qubit {qubit}")))
-    }
-}
-
-impl std::error::Error for BuildError {}
+/// A matrix times its adjoint may differ from the identity by this much in any entry. That admits matrices from
+/// single precision. A gate outside a light cone is taken to cancel, so more would let an error of that size through.
+const MAX_UNITARITY_ERROR: f64 = 1e-6;
 
 /// What the gates so far have done to a qubit.
 #[derive(Clone, Copy, Debug, Default)]
@@ -100,26 +26,53 @@ struct History {
 /// A circuit as it is being built. It starts with no qubits, and a step that is refused changes nothing.
 #[derive(Clone, Debug)]
 pub struct CircuitBuilder {
-    gates: Vec<Gate>,
+    /// The steps so far. It may lack qubits, or the end of a branch.
+    circuit: Circuit,
     histories: Vec<History>,
-    phase: Complex64,
+    parameter_indices: FxHashMap<String, usize>,
+    /// For each branch that has begun and not ended, whether its `else` part has begun.
+    open_branches: Vec<bool>,
 }
 
 impl Default for CircuitBuilder {
     fn default() -> Self {
-        Self { gates: Vec::new(), histories: Vec::new(), phase: ONE }
+        let circuit = Circuit {
+            num_qubits: 0,
+            num_bits: 0,
+            operations: Vec::new(),
+            parameters: Vec::new(),
+            phase: ONE,
+            phase_angles: Vec::new(),
+            collapse: None,
+            plans: PlanCache::new(),
+        };
+        Self {
+            circuit,
+            histories: Vec::new(),
+            parameter_indices: FxHashMap::default(),
+            open_branches: Vec::new(),
+        }
     }
 }
 
 impl CircuitBuilder {
     /// The most qubits that a circuit may have.
     pub const MAX_QUBITS: usize = 1 << 20;
-    /// The most gates that a circuit may have.
+    /// The most classical bits that a circuit may have.
+    pub const MAX_BITS: usize = 1 << 22;
+    /// The most gates that a circuit may have. Its measurements, resets and branches count as gates.
     pub const MAX_GATES: usize = 1 << 22;
+    /// The most qubits that a gate's own matrix may act on, apart from controls.
+    pub const MAX_MATRIX_QUBITS: usize = 10;
 
     /// The number of qubits so far.
     pub fn num_qubits(&self) -> usize {
-        self.histories.len()
+        self.circuit.num_qubits
+    }
+
+    /// The number of classical bits so far.
+    pub fn num_bits(&self) -> usize {
+        self.circuit.num_bits
     }
 
     /// Adds `count` qubits in the state 0, after those that there are.
@@ -127,83 +80,205 @@ impl CircuitBuilder {
         if count > Self::MAX_QUBITS - self.num_qubits() {
             return Err(BuildError::TooManyQubits);
         }
-        self.histories.resize(self.num_qubits() + count, History::default());
+        self.circuit.num_qubits += count;
+        self.histories.resize(self.num_qubits(), History::default());
         Ok(())
+    }
+
+    /// Adds `count` classical bits that are 0, after those that there are.
+    pub fn add_bits(&mut self, count: usize) -> Result<(), BuildError> {
+        if count > Self::MAX_BITS - self.num_bits() {
+            return Err(BuildError::TooManyBits);
+        }
+        self.circuit.num_bits += count;
+        Ok(())
+    }
+
+    /// The parameter of this name. The circuit takes its values in the order in which the names were first given.
+    pub fn parameter(&mut self, name: &str) -> Angle {
+        let names = &mut self.circuit.parameters;
+        let index = *self.parameter_indices.entry(name.into()).or_insert(names.len());
+        if index == names.len() {
+            names.push(name.into());
+        }
+        Angle::parameter(index)
     }
 
     /// Checks that `count` more gates fit.
     pub fn check_room(&self, count: usize) -> Result<(), BuildError> {
-        if count > Self::MAX_GATES - self.gates.len() {
+        if count > Self::MAX_GATES - self.circuit.operations.len() {
             return Err(BuildError::TooManyGates);
         }
         Ok(())
     }
 
-    /// Appends a gate. Only an identity, such as a delay, may follow a measurement.
-    pub fn gate(&mut self, kind: GateKind, parameters: &[f64], qubits: &[usize]) -> Result<(), BuildError> {
-        self.check_room(1)?;
-        if qubits.len() != kind.num_qubits() {
-            return Err(BuildError::QubitCount { wanted: kind.num_qubits(), given: qubits.len() });
+    /// Appends a named gate whose angles are numbers.
+    pub fn gate(&mut self, kind: GateKind, angles: &[f64], qubits: &[usize]) -> Result<(), BuildError> {
+        self.check_named(kind, angles.len(), qubits)?;
+        let gate = Gate { qubits: qubits.into(), matrix: kind.matrix(angles) };
+        self.record(&gate)?;
+        self.circuit.operations.push(Operation::Gate(gate));
+        Ok(())
+    }
+
+    /// Appends a named gate whose angles may depend on [`parameter`](Self::parameter)s.
+    pub fn parametric_gate(
+        &mut self,
+        kind: GateKind,
+        angles: &[Angle],
+        qubits: &[usize],
+    ) -> Result<(), BuildError> {
+        if let Some(numbers) = angles.iter().map(Angle::constant).collect::<Option<SmallVec<[f64; 4]>>>() {
+            return self.gate(kind, &numbers, qubits);
         }
-        if parameters.len() != kind.num_parameters() {
-            return Err(BuildError::ParameterCount {
-                wanted: kind.num_parameters(),
-                given: parameters.len(),
-            });
+        self.check_named(kind, angles.len(), qubits)?;
+        angles.iter().try_for_each(|angle| self.check_angle(angle))?;
+        let gate = ParametricGate { kind, angles: angles.into(), qubits: qubits.into() };
+        self.record(&gate.pattern())?;
+        self.circuit.operations.push(Operation::Parametric(gate));
+        Ok(())
+    }
+
+    /// Appends a unitary matrix, given by rows, on the last of `qubits`. Any qubits before those are controls.
+    ///
+    /// The first qubit that the matrix acts on is the high bit of its indices, as in Cirq.
+    pub fn matrix_gate(&mut self, entries: &[Complex64], qubits: &[usize]) -> Result<(), BuildError> {
+        self.check_room(1)?;
+        let num_targets = (1..=Self::MAX_MATRIX_QUBITS).find(|count| entries.len() == 1 << (2 * count));
+        let num_targets = num_targets.ok_or(BuildError::MatrixSize(entries.len()))?;
+        if qubits.len() < num_targets {
+            return Err(BuildError::QubitCount { wanted: num_targets, given: qubits.len() });
         }
         self.check_qubits(qubits)?;
-        let gate = Gate { qubits: qubits.into(), matrix: kind.matrix(parameters) };
-        if !gate.matrix.entries().iter().all(|entry| entry.is_finite()) {
-            return Err(BuildError::NotFinite);
+        let order = 1 << num_targets;
+        let matrix = Matrix::from_fn(order, |row, column| entries[row * order + column]);
+        let error = matrix.unitarity_error();
+        if error.is_nan() || error > MAX_UNITARITY_ERROR {
+            return Err(BuildError::NotUnitary(error));
         }
-        let measured = qubits.iter().find(|&&qubit| self.histories[qubit].measured);
-        if let Some(&qubit) = measured.filter(|_| gate.matrix != Matrix::identity()) {
-            return Err(BuildError::Measured(qubit));
-        }
-        // A control that is still 0 switches the gate off.
-        if gate.controls().iter().all(|&control| self.histories[control].changed) {
-            for (position, &qubit) in qubits.iter().enumerate() {
-                self.histories[qubit].changed |= !gate.is_diagonal_on(position);
-            }
-        }
-        self.gates.push(gate);
+        let gate = Gate { qubits: qubits.into(), matrix };
+        self.record(&gate)?;
+        self.circuit.operations.push(Operation::Gate(gate));
         Ok(())
     }
 
     /// Multiplies every amplitude by `exp(i angle)`.
-    pub fn global_phase(&mut self, angle: f64) -> Result<(), BuildError> {
-        if !angle.is_finite() {
-            return Err(BuildError::NotFinite);
+    pub fn global_phase(&mut self, angle: impl Into<Angle>) -> Result<(), BuildError> {
+        let angle = angle.into();
+        self.check_angle(&angle)?;
+        match angle.constant() {
+            Some(angle) if angle.is_finite() => self.circuit.phase *= turn(angle),
+            Some(_) => return Err(BuildError::NotFinite),
+            None => self.circuit.phase_angles.push(angle),
         }
-        self.phase *= turn(angle);
         Ok(())
     }
 
-    /// Measures a qubit. That leaves the amplitudes as they are, so no gate may follow.
-    pub fn measure(&mut self, qubit: usize) -> Result<(), BuildError> {
+    /// Measures a qubit, and keeps the outcome in a classical bit if one is given.
+    pub fn measure(&mut self, qubit: usize, bit: Option<usize>) -> Result<(), BuildError> {
+        self.check_room(1)?;
         self.check_qubits(&[qubit])?;
+        bit.map_or(Ok(()), |bit| self.check_bit(bit))?;
         self.histories[qubit].measured = true;
+        self.circuit.operations.push(Operation::Measure { qubit, bit });
         Ok(())
     }
 
-    /// Resets a qubit, which is possible only while no gate has taken it out of the state 0.
+    /// Returns a qubit to the state 0.
     pub fn reset(&mut self, qubit: usize) -> Result<(), BuildError> {
+        self.check_room(1)?;
         self.check_qubits(&[qubit])?;
         if self.histories[qubit].changed {
-            return Err(BuildError::ResetInUse(qubit));
+            self.circuit.collapse.get_or_insert(Collapse::ResetInUse(qubit));
         }
         self.histories[qubit].measured = false;
+        self.circuit.operations.push(Operation::Reset(qubit));
+        Ok(())
+    }
+
+    /// Begins steps that run only where each of these classical bits has the value beside it. Branches may nest.
+    pub fn begin_if(&mut self, condition: &[(usize, bool)]) -> Result<(), BuildError> {
+        self.check_room(1)?;
+        condition.iter().try_for_each(|&(bit, _)| self.check_bit(bit))?;
+        self.circuit.collapse.get_or_insert(Collapse::Branch);
+        self.open_branches.push(false);
+        self.circuit.operations.push(Operation::If(Condition(condition.into())));
+        Ok(())
+    }
+
+    /// Begins the steps that run only where the condition of the innermost open branch did not hold.
+    pub fn begin_else(&mut self) -> Result<(), BuildError> {
+        self.check_room(1)?;
+        let Some(has_else @ false) = self.open_branches.last_mut() else {
+            return Err(BuildError::UnmatchedBranch);
+        };
+        *has_else = true;
+        self.circuit.operations.push(Operation::Else);
+        Ok(())
+    }
+
+    /// Ends the innermost open branch.
+    pub fn end_if(&mut self) -> Result<(), BuildError> {
+        self.check_room(1)?;
+        self.open_branches.pop().ok_or(BuildError::UnmatchedBranch)?;
+        self.circuit.operations.push(Operation::EndIf);
         Ok(())
     }
 
     /// The finished circuit.
     pub fn finish(self) -> Result<Circuit, BuildError> {
-        match self.num_qubits() {
-            0 => Err(BuildError::NoQubits),
-            num_qubits => {
-                Ok(Circuit { num_qubits, gates: self.gates, phase: self.phase, plans: PlanCache::new() })
+        if self.num_qubits() == 0 {
+            return Err(BuildError::NoQubits);
+        }
+        if !self.open_branches.is_empty() {
+            return Err(BuildError::UnmatchedBranch);
+        }
+        Ok(self.circuit)
+    }
+
+    /// Notes what a gate does to its qubits. A gate that is not finite is refused.
+    fn record(&mut self, gate: &Gate) -> Result<(), BuildError> {
+        if !gate.matrix.entries().iter().all(|entry| entry.is_finite()) {
+            return Err(BuildError::NotFinite);
+        }
+        // An identity, such as a delay, leaves a measurement final.
+        let measured = gate.qubits.iter().find(|&&qubit| self.histories[qubit].measured);
+        if let Some(&qubit) = measured.filter(|_| gate.matrix != Matrix::identity()) {
+            self.circuit.collapse.get_or_insert(Collapse::GateAfterMeasurement(qubit));
+        }
+        // A control that is still 0 switches the gate off.
+        if gate.controls().iter().all(|&control| self.histories[control].changed) {
+            for (position, &qubit) in gate.qubits.iter().enumerate() {
+                self.histories[qubit].changed |= !gate.is_diagonal_on(position);
             }
         }
+        Ok(())
+    }
+
+    /// Checks that a named gate fits, and is given what it takes.
+    fn check_named(&self, kind: GateKind, num_angles: usize, qubits: &[usize]) -> Result<(), BuildError> {
+        self.check_room(1)?;
+        if qubits.len() != kind.num_qubits() {
+            return Err(BuildError::QubitCount { wanted: kind.num_qubits(), given: qubits.len() });
+        }
+        if num_angles != kind.num_parameters() {
+            return Err(BuildError::ParameterCount { wanted: kind.num_parameters(), given: num_angles });
+        }
+        self.check_qubits(qubits)
+    }
+
+    fn check_angle(&self, angle: &Angle) -> Result<(), BuildError> {
+        if angle.is_too_long() {
+            return Err(BuildError::AngleTooLong);
+        }
+        if angle.parameters().any(|index| index >= self.circuit.parameters.len()) {
+            return Err(BuildError::UnknownParameter);
+        }
+        Ok(())
+    }
+
+    fn check_bit(&self, bit: usize) -> Result<(), BuildError> {
+        if bit < self.num_bits() { Ok(()) } else { Err(BuildError::UnknownBit(bit)) }
     }
 
     /// Checks that the circuit has all of `qubits`, and that they differ.

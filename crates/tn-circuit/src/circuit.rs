@@ -2,10 +2,18 @@
 
 use tn::{Complex64, DType, Job, JobOptions, PlanCache, Tensor};
 
+use crate::error::counted;
 use crate::gate::Gate;
-use crate::{AmplitudeJob, Contraction, ExpectationJob, Result, amplitude, expectation, strings};
+use crate::matrix::turn;
+use crate::operation::Operation;
+use crate::{
+    AmplitudeJob, Angle, Contraction, Error, ExpectationJob, Result, amplitude, expectation, strings,
+};
 
-/// A unitary circuit that acts on all zeros. Barriers and final measurements are left out.
+/// A circuit that acts on all zeros.
+///
+/// Final measurements change no amplitude or expectation value. A circuit that goes on after a measurement, resets a
+/// qubit in use or branches has no single state, and can only be sampled.
 ///
 /// In bit strings and Pauli strings the first character is qubit 0, as in Cirq and qsim. Qiskit prints the reverse.
 ///
@@ -13,10 +21,28 @@ use crate::{AmplitudeJob, Contraction, ExpectationJob, Result, amplitude, expect
 #[derive(Clone, Debug, PartialEq)]
 pub struct Circuit {
     pub(crate) num_qubits: usize,
-    pub(crate) gates: Vec<Gate>,
-    /// The factor that the global phase puts on every amplitude.
+    pub(crate) num_bits: usize,
+    pub(crate) operations: Vec<Operation>,
+    /// The names of the parameters, in the order of their values.
+    pub(crate) parameters: Vec<String>,
+    /// The factor that the constant part of the global phase puts on every amplitude.
     pub(crate) phase: Complex64,
+    /// The parts of the global phase that depend on parameters.
+    pub(crate) phase_angles: Vec<Angle>,
+    /// The first step that leaves the circuit without a single state, if there is one.
+    pub(crate) collapse: Option<Collapse>,
     pub(crate) plans: PlanCache,
+}
+
+/// A step that makes a circuit's state depend on chance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Collapse {
+    /// A gate acts on this qubit after its measurement.
+    GateAfterMeasurement(usize),
+    /// This qubit is reset after a gate that may have taken it out of the state 0.
+    ResetInUse(usize),
+    /// Some steps depend on classical bits.
+    Branch,
 }
 
 impl Circuit {
@@ -27,7 +53,101 @@ impl Circuit {
 
     /// The number of gates.
     pub fn num_gates(&self) -> usize {
-        self.gates.len()
+        let is_gate = |step: &&Operation| matches!(step, Operation::Gate(_) | Operation::Parametric(_));
+        self.operations.iter().filter(is_gate).count()
+    }
+
+    /// The number of classical bits.
+    pub fn num_bits(&self) -> usize {
+        self.num_bits
+    }
+
+    /// The names of the parameters, in the order in which their values are given.
+    pub fn parameters(&self) -> &[String] {
+        &self.parameters
+    }
+
+    /// Whether the circuit ends in one state: it has no branch, no reset of a qubit in use, and no gate after a
+    /// measurement.
+    pub fn is_unitary(&self) -> bool {
+        self.collapse.is_none()
+    }
+
+    /// The circuit with a value for each of its [`parameters`](Self::parameters). It shares this one's plans.
+    pub fn bind(&self, values: &[f64]) -> Result<Self> {
+        self.check_values(values)?;
+        let bind = |operation: &Operation| match operation {
+            Operation::Parametric(gate) => Operation::Gate(gate.at(values)),
+            other => other.clone(),
+        };
+        let turns = self.phase_angles.iter().map(|angle| turn(angle.value(values)));
+        Ok(Self {
+            operations: self.operations.iter().map(bind).collect(),
+            parameters: Vec::new(),
+            phase: self.phase * turns.product::<Complex64>(),
+            phase_angles: Vec::new(),
+            plans: self.plans.clone(),
+            ..*self
+        })
+    }
+
+    /// Checks that there is one value for each parameter, and that every angle is then finite.
+    pub(crate) fn check_values(&self, values: &[f64]) -> Result<()> {
+        if values.len() != self.parameters.len() {
+            let wanted = counted(self.parameters.len(), "parameter");
+            let given = counted(values.len(), "value");
+            return Err(Error::Query(format!("the circuit has {wanted}, but is given {given}")));
+        }
+        let gate_angles = self.operations.iter().flat_map(|operation| match operation {
+            Operation::Parametric(gate) => &gate.angles[..],
+            _ => &[],
+        });
+        let mut angles = gate_angles.chain(&self.phase_angles);
+        let Some(angle) = angles.find(|angle| !angle.value(values).is_finite()) else { return Ok(()) };
+        let mut used: Vec<usize> = angle.parameters().collect();
+        used.sort_unstable();
+        used.dedup();
+        let spell = |&index: &usize| format!("{} = {}", self.parameters[index], values[index]);
+        let place = used.iter().map(spell).collect::<Vec<_>>().join(", ");
+        Err(Error::Query(format!("an angle is not finite where {place}")))
+    }
+
+    /// Checks that no parameter is waiting for a value.
+    pub(crate) fn check_bound(&self) -> Result<()> {
+        let cause = match &self.parameters[..] {
+            [] => return Ok(()),
+            [only] => format!("the parameter '{only}' has"),
+            [first, rest @ ..] => format!("the parameter '{first}' and {} more have", rest.len()),
+        };
+        Err(Error::Query(format!("{cause} no value; bind the circuit's parameters first")))
+    }
+
+    /// Checks that the circuit ends in one state.
+    pub(crate) fn check_unitary(&self) -> Result<()> {
+        let cause = match self.collapse {
+            None => return Ok(()),
+            Some(Collapse::GateAfterMeasurement(qubit)) => {
+                format!("a gate acts on qubit {qubit} after it was measured")
+            }
+            Some(Collapse::ResetInUse(qubit)) => {
+                format!("qubit {qubit} has a 'reset' after a gate has changed it")
+            }
+            Some(Collapse::Branch) => "an 'if' tests classical bits".into(),
+        };
+        Err(Error::Query(format!(
+            "{cause}, so the circuit has no single final state and can only be sampled"
+        )))
+    }
+
+    /// The gates of a circuit that is unitary and has no parameters.
+    pub(crate) fn gates(&self) -> Result<Vec<Gate>> {
+        self.check_unitary()?;
+        self.check_bound()?;
+        let gate = |operation: &Operation| match operation {
+            Operation::Gate(gate) => Some(gate.clone()),
+            _ => None,
+        };
+        Ok(self.operations.iter().filter_map(gate).collect())
     }
 
     /// The plans that this circuit and its clones remember. A cache in a question's options is used in its place.

@@ -37,7 +37,7 @@ impl Job for ExpectationJob {
 pub(crate) fn network(circuit: &Circuit, paulis: &str, dtype: Option<DType>) -> Result<Contraction> {
     let letters = strings::paulis(paulis, circuit.num_qubits)?;
     let (mut actions, matrices): (Vec<_>, Vec<_>) = letters.iter().map(|&letter| pauli(letter)).unzip();
-    let gates = gate::light_cone(gate::fuse(circuit.num_qubits, &circuit.gates), &mut actions);
+    let gates = gate::light_cone(gate::fuse(circuit.num_qubits, &circuit.gates()?), &mut actions);
 
     let mut simplifier = Simplifier::new();
     let ket = wires::add_ket(&mut simplifier, circuit.num_qubits, &gates);

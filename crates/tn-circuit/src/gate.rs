@@ -6,7 +6,7 @@ use crate::matrix::Matrix;
 
 pub(crate) type Qubits = SmallVec<[usize; 2]>;
 
-/// A matrix on the last one or two of `qubits`, applied where all the others are 1.
+/// A matrix on the last few of `qubits`, applied where all the others are 1.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Gate {
     pub qubits: Qubits,

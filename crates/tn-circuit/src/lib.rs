@@ -24,6 +24,8 @@
 #![forbid(unsafe_code)]
 
 mod amplitude;
+mod angle;
+mod build_error;
 mod builder;
 mod circuit;
 mod contraction;
@@ -33,14 +35,19 @@ mod gate;
 mod library;
 mod matrix;
 mod node;
+mod observable;
+mod operation;
 mod simplify;
 mod strings;
 mod wires;
 
 pub use amplitude::AmplitudeJob;
-pub use builder::{BuildError, CircuitBuilder};
+pub use angle::{Angle, Function};
+pub use build_error::BuildError;
+pub use builder::CircuitBuilder;
 pub use circuit::Circuit;
 pub use contraction::Contraction;
 pub use error::{Error, Result};
 pub use expectation::ExpectationJob;
 pub use library::GateKind;
+pub use observable::Observable;

@@ -2,9 +2,13 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, FRAC_PI_6, FRAC_PI_8, PI};
 
+use smallvec::SmallVec;
 use tn::Complex64;
 
 use crate::matrix::{I, Matrix, ONE, ZERO, turn};
+
+/// Angles that are no simple fraction of a turn, or of each other. At these a gate has only the zeros of its kind.
+pub(crate) const GENERIC_ANGLES: [f64; 4] = [0.734_512_9, 1.183_746_1, 0.412_983_7, 1.907_251_3];
 
 /// A gate with a name, such as `h` or `crz`, apart from its parameters and qubits.
 ///
@@ -15,6 +19,17 @@ pub struct GateKind {
     num_controls: usize,
     num_targets: usize,
     matrix: fn(&[f64]) -> Matrix,
+    /// The radians in one unit of its angles.
+    unit: f64,
+    is_inverted: bool,
+}
+
+impl PartialEq for GateKind {
+    fn eq(&self, other: &Self) -> bool {
+        let shape = |kind: &Self| (kind.num_parameters, kind.num_controls, kind.num_targets);
+        let generic_matrix = |kind: &Self| kind.matrix(&GENERIC_ANGLES);
+        shape(self) == shape(other) && generic_matrix(self) == generic_matrix(other)
+    }
 }
 
 impl GateKind {
@@ -29,6 +44,12 @@ impl GateKind {
         Self { num_controls: self.num_controls.saturating_add(count), ..self }
     }
 
+    /// The gate that undoes this one, at the same angles.
+    #[must_use]
+    pub fn inverse(self) -> Self {
+        Self { is_inverted: !self.is_inverted, ..self }
+    }
+
     /// The number of qubits, controls included.
     pub fn num_qubits(&self) -> usize {
         self.num_controls.saturating_add(self.num_targets)
@@ -41,15 +62,33 @@ impl GateKind {
 
     /// The matrix on the targets.
     pub(crate) fn matrix(&self, parameters: &[f64]) -> Matrix {
-        (self.matrix)(parameters)
+        let matrix = (self.matrix)(parameters);
+        if self.is_inverted { matrix.adjoint() } else { matrix }
+    }
+
+    /// The derivative of the matrix on the targets by the angle number `position`.
+    ///
+    /// In each angle, every entry is a sum of waves with periods of one and two turns. Two differences, each with
+    /// its own weight, give the derivative of such a sum exactly.
+    pub(crate) fn derivative(&self, parameters: &[f64], position: usize) -> Matrix {
+        let shifted = |radians: f64, weight: f64| {
+            let mut angles = SmallVec::<[f64; 4]>::from(parameters);
+            angles[position] += radians / self.unit;
+            self.matrix(&angles).scaled((weight * self.unit).into())
+        };
+        let difference =
+            |radians: f64, weight: f64| shifted(radians, weight).plus(&shifted(-radians, -weight));
+        let near = difference(FRAC_PI_2, (FRAC_1_SQRT_2 + 1.0) / 4.0);
+        let far = difference(3.0 * FRAC_PI_2, (FRAC_1_SQRT_2 - 1.0) / 4.0);
+        near.plus(&far)
     }
 
     fn one(num_parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
-        Self { num_parameters, num_controls: 0, num_targets: 1, matrix }
+        Self { num_parameters, num_controls: 0, num_targets: 1, matrix, unit: 1.0, is_inverted: false }
     }
 
     fn two(num_parameters: usize, matrix: fn(&[f64]) -> Matrix) -> Self {
-        Self { num_parameters, num_controls: 0, num_targets: 2, matrix }
+        Self { num_targets: 2, ..Self::one(num_parameters, matrix) }
     }
 }
 
@@ -77,7 +116,7 @@ fn one_qubit(name: &str) -> Option<GateKind> {
         "u1" | "p" | "phase" => gate(1, |p| phase(p[0])),
         "u2" => gate(2, |p| euler(FRAC_PI_2, p[0], p[1])),
         "U" | "u" | "u3" => gate(3, |p| euler(p[0], p[1], p[2])),
-        "pxz" => gate(3, |p| phased_xz(PI * p[0], PI * p[1], PI * p[2])),
+        "pxz" => GateKind { unit: PI, ..gate(3, |p| phased_xz(PI * p[0], PI * p[1], PI * p[2])) },
         _ => return None,
     })
 }
@@ -201,4 +240,29 @@ fn exchange(stay: Complex64, hop: Complex64, both: Complex64) -> Matrix {
         [ZERO, hop, stay, ZERO],
         [ZERO, ZERO, ZERO, both],
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derivatives_match_differences() {
+        let names = "rx ry rz r p u2 u pxz cu fsim rxx ryy rzz rzx Rxxyyzz xx_plus_yy xx_minus_yy diag";
+        let kinds = names.split(' ').map(|name| GateKind::named(name).unwrap());
+        for kind in kinds.flat_map(|kind| [kind, kind.inverse()]) {
+            for position in 0..kind.num_parameters() {
+                let moved = |step: f64| {
+                    let mut angles = GENERIC_ANGLES;
+                    angles[position] += step;
+                    kind.matrix(&angles).scaled((0.5 / step).into())
+                };
+                let slope = moved(1e-5).plus(&moved(-1e-5));
+                let derivative = kind.derivative(&GENERIC_ANGLES, position);
+                for (exact, rough) in derivative.entries().iter().zip(slope.entries()) {
+                    assert!((exact - rough).norm() < 1e-8, "{kind:?}, angle {position}");
+                }
+            }
+        }
+    }
 }

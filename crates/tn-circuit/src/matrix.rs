@@ -1,4 +1,4 @@
-//! Matrices on one or two qubits, and arithmetic that keeps exact zeros exact.
+//! Matrices on a few qubits, and arithmetic that keeps exact zeros exact.
 //!
 //! The simplifier finds structure by comparing entries with zero. So that rounding hides none, a value is
 //! set to zero where it is computed, if it is below the rounding error of that computation. No value is
@@ -46,7 +46,7 @@ impl Matrix {
         Self(rows.as_flattened().into())
     }
 
-    fn from_fn(order: usize, entry: impl Fn(usize, usize) -> Complex64) -> Self {
+    pub(crate) fn from_fn(order: usize, entry: impl Fn(usize, usize) -> Complex64) -> Self {
         Self((0..order * order).map(|index| entry(index / order, index % order)).collect())
     }
 
@@ -80,12 +80,34 @@ impl Matrix {
         &self.0
     }
 
-    fn at(&self, row: usize, column: usize) -> Complex64 {
+    pub(crate) fn at(&self, row: usize, column: usize) -> Complex64 {
         self.0[row * self.order() + column]
     }
 
     pub(crate) fn scaled(&self, factor: Complex64) -> Self {
         Self(self.0.iter().map(|entry| entry * factor).collect())
+    }
+
+    /// The conjugate transpose.
+    pub(crate) fn adjoint(&self) -> Self {
+        Self::from_fn(self.order(), |row, column| self.at(column, row).conj())
+    }
+
+    /// The largest entry of the matrix times its adjoint, less the identity. It is NaN if an entry is not finite.
+    pub(crate) fn unitarity_error(&self) -> f64 {
+        if !self.0.iter().all(|entry| entry.is_finite()) {
+            return f64::NAN;
+        }
+        let rows = || self.0.chunks(self.order()).enumerate();
+        let mut largest = 0.0_f64;
+        for (index, row) in rows() {
+            for (other_index, other) in rows().take(index + 1) {
+                let product: Complex64 = row.iter().zip(other).map(|(a, b)| a * b.conj()).sum();
+                let identity = if index == other_index { ONE } else { ZERO };
+                largest = largest.max((product - identity).norm());
+            }
+        }
+        largest
     }
 
     pub(crate) fn plus(&self, other: &Self) -> Self {

@@ -19,6 +19,10 @@ const MAX_PARTNERS: usize = 32;
 /// leaves less of the range to the contraction.
 const MAX_DRIFT: i32 = 8;
 
+/// No split is sought for a tensor of higher rank, such as a user's large matrix. Each further mode makes the search
+/// four times as long.
+const MAX_SPLIT_RANK: usize = 8;
+
 /// The kinds of rewrite. Each is exhausted before the next is allowed, since a later one can hide its chances.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Rewrite {
@@ -221,6 +225,9 @@ impl Simplifier {
     /// Replaces the tensor by two of lower rank, if it is their product.
     fn split(&mut self, id: usize) {
         let node = self.node(id);
+        if node.rank() > MAX_SPLIT_RANK {
+            return;
+        }
         let bond = self.open.len();
         let Some([left, right]) = node.split(None).or_else(|| node.split(Some(bond))) else { return };
         if left.has(bond) {

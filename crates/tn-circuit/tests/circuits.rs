@@ -102,7 +102,7 @@ fn the_builder_refuses_what_does_not_fit_and_stays_as_it_was() {
         (builder.gate(kind("rzz"), &[f64::INFINITY], &[0, 1]), "not finite"),
         (builder.gate(kind("pxz"), &[f64::MAX; 3], &[0]), "too large"),
         (builder.global_phase(f64::INFINITY), "not finite"),
-        (builder.measure(7), "the circuit has no qubit 7"),
+        (builder.measure(7, None), "the circuit has no qubit 7"),
         (builder.reset(7), "the circuit has no qubit 7"),
         (builder.add_qubits(usize::MAX), "more than the limit"),
     ] {

@@ -44,7 +44,7 @@ impl Reader {
             }
             if name == "m" {
                 for &qubit in &qubits {
-                    self.circuit.measure(qubit).map_err(|error| words.fault(error))?;
+                    self.circuit.measure(qubit, None).map_err(|error| words.fault(error))?;
                 }
                 return words.finish("the measured qubits");
             }

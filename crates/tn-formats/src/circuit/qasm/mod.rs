@@ -175,7 +175,7 @@ impl<'a> Program<'a> {
             ));
         }
         self.spend(bits)?;
-        qubits.try_for_each(|qubit| self.circuit.measure(qubit)).map_err(|error| error.to_string())
+        qubits.try_for_each(|qubit| self.circuit.measure(qubit, None)).map_err(|error| error.to_string())
     }
 
     /// Applies a gate once, or once for each element of its whole-register operands.
