@@ -45,6 +45,16 @@ impl JobOptions {
     pub fn chosen_dtype(&self) -> Option<DType> {
         self.dtype
     }
+
+    /// The options that [`network`](Self::network) set.
+    pub fn network_options(&self) -> &NetworkOptions {
+        &self.network
+    }
+
+    /// The options that [`optimizer`](Self::optimizer) set.
+    pub fn optimizer_options(&self) -> &OptimizerOptions {
+        &self.optimizer
+    }
 }
 
 /// A question that is ready to run: a network with its data, and the way from its results to the answer.

@@ -157,6 +157,11 @@ impl NetworkOptions {
         devices.iter().map(reduced).collect()
     }
 
+    /// The memory limit on this device, in bytes.
+    pub(crate) fn limit_on(&self, device: &Device) -> u64 {
+        self.memory_limit.unwrap_or_default().bytes(device.total_memory().unwrap_or(u64::MAX))
+    }
+
     /// The type of the arithmetic on data of this type.
     pub(crate) fn compute_dtype(&self, data: DType) -> Result<DType> {
         let real = match self.compute_type {

@@ -49,7 +49,7 @@ impl Setting {
         let setting = |device: Device| {
             device.info().check_dtype(compute)?;
             let memory = device.total_memory().unwrap_or(u64::MAX);
-            let limit = options.memory_limit.unwrap_or_default().bytes(memory);
+            let limit = options.limit_on(&device);
             let ceiling = limit.max(memory);
             let blocking = options.blocking;
             Ok(Self { device, home: home.clone(), dtype, compute, limit, ceiling, blocking, has_peers, wide })
