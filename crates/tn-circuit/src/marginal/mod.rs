@@ -1,0 +1,1 @@
+//! Reduced density matrices and probabilities of a few qubits.

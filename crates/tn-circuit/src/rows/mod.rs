@@ -1,0 +1,1 @@
+//! Amplitudes of many bit strings, on shared rows.

@@ -1,0 +1,1 @@
+//! Circuits run on a whole state vector.
