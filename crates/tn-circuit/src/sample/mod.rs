@@ -1,1 +1,8 @@
-//! Exact samples of a circuit.
+//! Exact samples of a circuit's measurements.
+
+pub(crate) mod branches;
+pub(crate) mod random;
+mod samples;
+pub(crate) mod script;
+
+pub use samples::Samples;
