@@ -55,6 +55,28 @@ impl Default for CircuitBuilder {
     }
 }
 
+/// Goes on from the end of a finished circuit. The two share their remembered plans.
+impl From<&Circuit> for CircuitBuilder {
+    fn from(circuit: &Circuit) -> Self {
+        let mut builder = Self {
+            circuit: circuit.clone(),
+            histories: vec![History::default(); circuit.num_qubits],
+            parameter_indices: circuit.parameters.iter().cloned().zip(0..).collect(),
+            open_branches: Vec::new(),
+        };
+        for operation in &circuit.operations {
+            match operation {
+                Operation::Gate(gate) => builder.note_changes(gate),
+                Operation::Parametric(gate) => builder.note_changes(&gate.pattern()),
+                Operation::Measure { qubit, .. } => builder.histories[*qubit].measured = true,
+                Operation::Reset(qubit) => builder.histories[*qubit].measured = false,
+                Operation::If(_) | Operation::Else | Operation::EndIf => {}
+            }
+        }
+        builder
+    }
+}
+
 impl CircuitBuilder {
     /// The most qubits that a circuit may have.
     pub const MAX_QUBITS: usize = 1 << 20;
@@ -246,13 +268,18 @@ impl CircuitBuilder {
         if let Some(&qubit) = measured.filter(|_| gate.matrix != Matrix::identity()) {
             self.circuit.collapse.get_or_insert(Collapse::GateAfterMeasurement(qubit));
         }
+        self.note_changes(gate);
+        Ok(())
+    }
+
+    /// Notes which qubits a gate may take out of the state 0.
+    fn note_changes(&mut self, gate: &Gate) {
         // A control that is still 0 switches the gate off.
         if gate.controls().iter().all(|&control| self.histories[control].changed) {
             for (position, &qubit) in gate.qubits.iter().enumerate() {
                 self.histories[qubit].changed |= !gate.is_diagonal_on(position);
             }
         }
-        Ok(())
     }
 
     /// Checks that a named gate fits, and is given what it takes.

@@ -75,6 +75,12 @@ impl From<tn_circuit::Error> for Error {
     }
 }
 
+impl From<tn_circuit::BuildError> for Error {
+    fn from(error: tn_circuit::BuildError) -> Self {
+        Self(PyValueError::new_err(error.to_string()))
+    }
+}
+
 impl From<tn_infer::Error> for Error {
     fn from(error: tn_infer::Error) -> Self {
         tn_formats::Error::from(error).into()

@@ -1,4 +1,4 @@
-//! Circuits and graphical models.
+//! What all jobs share, and graphical models.
 
 use std::path::PathBuf;
 
@@ -8,39 +8,48 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::{Job, JobOptions, OptimizerInfo, StepReport};
 
-use crate::array::{self, Array};
 use crate::error::{Error, Result};
 use crate::options::{self, Name};
 use crate::plan::{Info, PlanCache};
+use crate::watch::Watch;
 
 type Evidence = Vec<(usize, usize)>;
-type Object<'py> = Bound<'py, PyAny>;
+pub(crate) type Object<'py> = Bound<'py, PyAny>;
 
 /// The element type, the options of the network and those of the search.
 #[derive(FromPyObject)]
-struct Settings<'py>(String, Bound<'py, PyDict>, Bound<'py, PyDict>);
+pub(crate) struct Settings<'py>(String, Bound<'py, PyDict>, Bound<'py, PyDict>);
 
 impl<'py> Settings<'py> {
-    /// Runs `work` with these options, while other Python threads run and Ctrl-C can end it.
-    fn run<T: Send, E: Send + Into<Error>>(
-        &self,
-        work: impl Send + FnOnce(&JobOptions) -> std::result::Result<T, E>,
-    ) -> Result<T> {
+    /// The options, and the watch to which they report.
+    pub(crate) fn options(&self) -> Result<(JobOptions, Watch)> {
         let Self(dtype, network, optimizer) = self;
         let (network, watch) = options::network(network)?;
         let search = options::optimizer(optimizer)?;
-        let options = JobOptions::new().dtype(dtype.parse()?).network(network).optimizer(search);
-        watch.run(optimizer.py(), || work(&options))
+        Ok((JobOptions::new().dtype(dtype.parse()?).network(network).optimizer(search), watch))
+    }
+
+    pub(crate) fn py(&self) -> Python<'py> {
+        self.1.py()
+    }
+
+    /// Runs `work` with these options, while other Python threads run and Ctrl-C can end it.
+    pub(crate) fn run<T: Send, E: Send + Into<Error>>(
+        &self,
+        work: impl Send + FnOnce(&JobOptions) -> std::result::Result<T, E>,
+    ) -> Result<T> {
+        let (options, watch) = self.options()?;
+        watch.run(self.py(), || work(&options))
     }
 
     /// Calls the method `action` of the job that `make` makes. An answer reaches Python through `convert`.
-    fn perform<J: Job<Answer: Send, Error: Send + Into<Error>>>(
+    pub(crate) fn perform<J: Job<Answer: Send, Error: Send + Into<Error>>>(
         &self,
         action: &str,
         make: impl Send + FnOnce(&JobOptions) -> std::result::Result<J, J::Error>,
         convert: impl FnOnce(Python<'py>, J::Answer) -> Result<Object<'py>>,
     ) -> Result<Object<'py>> {
-        let py = self.1.py();
+        let py = self.py();
         match action {
             "run" => convert(py, self.run(|options| make(options)?.run())?),
             "plan" => plan(py, self.run(|options| make(options)?.plan().map_err(J::Error::from))?),
@@ -54,7 +63,7 @@ impl<'py> Settings<'py> {
     }
 }
 
-fn object<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> Result<Object<'py>> {
+pub(crate) fn object<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> Result<Object<'py>> {
     Ok(value.into_bound_py_any(py)?)
 }
 
@@ -87,54 +96,6 @@ fn step_fields<'py>(py: Python<'py>, step: &StepReport) -> PyResult<Bound<'py, P
 #[pyfunction]
 pub(crate) fn read_text(path: PathBuf) -> Result<String> {
     Ok(tn_formats::read_text(path)?)
-}
-
-/// The engine of `tn.Circuit`.
-#[pyclass(frozen, module = "tn._tn")]
-pub(crate) struct Circuit(tn_formats::Circuit);
-
-#[pymethods]
-impl Circuit {
-    #[staticmethod]
-    fn parse(py: Python<'_>, text: &str) -> Result<Self> {
-        Ok(Self(py.detach(|| tn_formats::Circuit::parse(text))?))
-    }
-
-    fn num_qubits(&self) -> usize {
-        self.0.num_qubits()
-    }
-
-    fn num_gates(&self) -> usize {
-        self.0.num_gates()
-    }
-
-    fn plan_cache(&self) -> PlanCache {
-        PlanCache(self.0.plan_cache().clone())
-    }
-
-    fn amplitudes<'py>(
-        &self,
-        bit_strings: Vec<String>,
-        settings: Settings<'py>,
-        action: &str,
-    ) -> Result<Object<'py>> {
-        let convert = |py, amplitudes| Ok(array::from_tensor(py, amplitudes)?.into_any());
-        settings.perform(action, |options| self.0.amplitude_job(&bit_strings, options), convert)
-    }
-
-    fn amplitudes_of_each<'py>(
-        &self,
-        py: Python<'py>,
-        bit_strings: Vec<String>,
-        settings: Settings<'_>,
-    ) -> Result<Vec<Array<'py>>> {
-        let tensors = settings.run(|options| self.0.amplitudes_of_each(&bit_strings, options))?;
-        tensors.into_iter().map(|tensor| array::from_tensor(py, tensor)).collect()
-    }
-
-    fn expectation<'py>(&self, paulis: &str, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
-        settings.perform(action, |options| self.0.expectation_job(paulis, options), object)
-    }
 }
 
 /// The engine of `tn.Model`.

@@ -2,6 +2,8 @@
 //! plain values and borrowable arrays that these functions take; `python/tn/_tn.pyi` types them.
 
 mod array;
+mod builder;
+mod circuit;
 mod decompose;
 mod einsum;
 mod error;
@@ -18,11 +20,15 @@ use pyo3::prelude::*;
 #[pymodule(name = "_tn", gil_used = true)]
 mod module {
     #[pymodule_export]
+    use crate::builder::Builder;
+    #[pymodule_export]
+    use crate::circuit::Circuit;
+    #[pymodule_export]
     use crate::decompose::decompose;
     #[pymodule_export]
     use crate::einsum::{contract, plain_einsum, rearranged};
     #[pymodule_export]
-    use crate::jobs::{Circuit, Model, read_text};
+    use crate::jobs::{Model, read_text};
     #[pymodule_export]
     use crate::network::Network;
     #[pymodule_export]
@@ -34,4 +40,10 @@ mod module {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const MAX_ANGLE_PARTS: usize = tn_circuit::Angle::MAX_STEPS;
+    #[pymodule_export]
+    const MAX_GATES: usize = tn_circuit::CircuitBuilder::MAX_GATES;
+    #[pymodule_export]
+    const MAX_MATRIX_QUBITS: usize = tn_circuit::CircuitBuilder::MAX_MATRIX_QUBITS;
 }

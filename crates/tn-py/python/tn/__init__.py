@@ -8,10 +8,12 @@
 array([3, 7])
 """
 
+from ._angles import Angle, Parameter
+from ._circuit import Circuit
 from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, contract_decompose, decompose
 from ._einsum import einsum, einsum_path, stack, tensordot, transpose
 from ._info import OptimizerInfo
-from ._jobs import Circuit, Inference, Job, Model, StepReport
+from ._jobs import Inference, Model
 from ._memory import BaseCUDAMemoryManager, MemoryPointer
 from ._network import Network, contract, contract_path, tensor_qualifiers_dtype
 from ._optimizer import Optimizer
@@ -27,11 +29,13 @@ from ._options import (
     SlicerOptions,
     SmartOption,
 )
+from ._request import Job, StepReport
 from ._tn import VERSION, Device, PlanCache
 
 __version__ = VERSION
 
 __all__ = [
+    "Angle",
     "BaseCUDAMemoryManager",
     "Circuit",
     "ComputeType",
@@ -49,6 +53,7 @@ __all__ = [
     "OptimizerCost",
     "OptimizerInfo",
     "OptimizerOptions",
+    "Parameter",
     "PathFinderOptions",
     "PlanCache",
     "QRMethod",

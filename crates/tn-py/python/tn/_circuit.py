@@ -1,0 +1,177 @@
+"""Quantum circuits, and the questions that they answer."""
+
+import operator
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _tn
+from ._angles import Values, ordered_values
+from ._arrays import Array
+from ._building import Buildable
+from ._from_qiskit import qiskit_steps
+from ._options import NetworkLike
+from ._request import Job, Parsed, circuit_request
+from ._search import Optimize
+
+_C = TypeVar("_C", bound="Circuit")
+
+
+class Circuit(Buildable, Parsed):
+    """A quantum circuit that starts from all zeros. Its methods compute in complex128 by default.
+
+    `Circuit(text)` parses OpenQASM or qsim text, and `Circuit(3)` has three qubits and no gate yet.
+    `from_qiskit` and `from_cirq` convert those libraries' circuits.
+    """
+
+    def __init__(self, text: str | int, num_bits: int = 0) -> None:
+        if isinstance(text, str):
+            self._start([("text", text)], _tn.Circuit.parse(text))
+            if num_bits:
+                self._append(("bits", num_bits))
+        elif hasattr(text, "__index__"):
+            self._start([("qubits", operator.index(text)), ("bits", operator.index(num_bits))])
+        else:
+            raise TypeError(
+                f"Circuit takes text or a number of qubits, not {type(text).__name__}{_hint(text)}"
+            )
+
+    @classmethod
+    def from_qiskit(cls: type[_C], circuit: Any) -> _C:
+        """Converts a Qiskit `QuantumCircuit`, global phase included.
+
+        Qubits, classical bits and parameters are in the order of its `qubits`, `clbits` and `parameters`.
+        A gate that tn does not know comes in by its definition, or else by its matrix.
+        """
+        converted = cls.__new__(cls)
+        converted._start(qiskit_steps(circuit))
+        return converted
+
+    def __repr__(self) -> str:
+        sizes = f"qubits={self.num_qubits}, gates={self.num_gates}, bits={self.num_bits}"
+        return f"<tn.Circuit: {sizes}, parameters={len(self.parameters)}>"
+
+    @property
+    def num_qubits(self) -> int:
+        """The qubits of all registers, which follow one another in the order declared."""
+        return self._current.num_qubits()
+
+    @property
+    def num_bits(self) -> int:
+        """The classical bits of all registers, which follow one another in the order declared."""
+        return self._current.num_bits()
+
+    @property
+    def num_gates(self) -> int:
+        """The number of gates, with those that have a definition expanded."""
+        return self._native.num_gates()
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the parameters, in the order in which their values are given."""
+        return self._native.parameters()
+
+    @property
+    def is_unitary(self) -> bool:
+        """Whether it ends in one state: no branch, no reset of a qubit in use, no gate after a measurement."""
+        return self._native.is_unitary()
+
+    def bind(self: _C, values: Values) -> _C:
+        """A new circuit with a value for every parameter: in their order, or in a dictionary by name."""
+        numbers = ordered_values(values, self._native.parameters)
+        bound = self.copy()
+        bound._start([*self._steps, ("bind", numbers)], self._native.bind(numbers))
+        return bound
+
+    @property
+    def plan_cache(self) -> _tn.PlanCache:
+        """The plans that it remembers. A `cache` in a question's `optimize` is used in its place."""
+        return self._native.plan_cache()
+
+    def amplitudes(
+        self,
+        bit_strings: Iterable[str],
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Array:
+        """The amplitude of each string, from one plan. Qubit 0 is first; a `*` adds an axis of extent 2."""
+        return self.amplitude_job(bit_strings, dtype=dtype, options=options, optimize=optimize).run()
+
+    def amplitude_job(
+        self,
+        bit_strings: Iterable[str],
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Job[Array]:
+        """The job that `amplitudes` runs."""
+        perform = partial(self._native.amplitudes, _strings(bit_strings))
+        return Job(perform, circuit_request(dtype, options, optimize), np.asarray)
+
+    def amplitudes_of_each(
+        self,
+        bit_strings: Iterable[str],
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> list[Any]:
+        """`amplitude` for each string. Those that leave the same qubits open are computed together."""
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            arrays = self._native.amplitudes_of_each(_strings(bit_strings), settings)
+        return [array if array.ndim else array[()] for array in arrays]
+
+    def amplitude(
+        self,
+        bits: str,
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Any:
+        """`amplitudes` for one string: a number, or an array if it has a `*`."""
+        return self.amplitudes([bits], dtype=dtype, options=options, optimize=optimize)[0]
+
+    def expectation(
+        self,
+        paulis: str,
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> float:
+        """The expectation value of a product of Pauli operators, with one of `IXYZ` for each qubit."""
+        return self.expectation_job(paulis, dtype=dtype, options=options, optimize=optimize).run()
+
+    def expectation_job(
+        self,
+        paulis: str,
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Job[float]:
+        """The job that `expectation` runs."""
+        perform = partial(self._native.expectation, paulis)
+        return Job(perform, circuit_request(dtype, options, optimize), float)
+
+
+def _strings(bit_strings: Iterable[str]) -> list[str]:
+    if isinstance(bit_strings, str):
+        raise TypeError("this takes a list of bit strings: put the one string in a list, or use amplitude")
+    return list(bit_strings)
+
+
+def _hint(given: object) -> str:
+    """Points to the function that takes what `Circuit` itself does not."""
+    if hasattr(given, "clbits"):
+        return "; use Circuit.from_qiskit"
+    if hasattr(given, "moments"):
+        return "; use Circuit.from_cirq"
+    return "; use Circuit.read" if hasattr(given, "__fspath__") else ""

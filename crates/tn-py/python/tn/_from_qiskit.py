@@ -1,0 +1,268 @@
+"""Qiskit's circuits as steps. Qiskit is imported only once one of its circuits is at hand."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from . import _steps
+from ._angles import Formula, real, sympy_formula
+from ._steps import Condition, Step
+
+# Qiskit records how an expression was made, under the operation codes of its file format QPY.
+_OPERATORS = {0: "+", 1: "-", 2: "*", 3: "/", 4: "**"}
+_REFLECTED_OPERATORS = {18: "-", 19: "/", 20: "**"}
+_FUNCTIONS = {
+    **{5: "sin", 6: "cos", 7: "tan", 8: "asin", 9: "acos", 17: "atan"},
+    **{10: "exp", 11: "log", 12: "sign", 16: "abs"},
+}
+_CONJUGATE = 14
+
+
+def qiskit_steps(circuit: Any) -> list[Step]:
+    """All steps of a `QuantumCircuit`, after its qubits, bits and parameters."""
+    qiskit = sys.modules.get("qiskit")
+    if qiskit is None or not isinstance(circuit, qiskit.QuantumCircuit):
+        raise TypeError(f"from_qiskit takes a QuantumCircuit, not {type(circuit).__name__}")
+    return [
+        ("qubits", circuit.num_qubits),
+        ("bits", circuit.num_clbits),
+        ("parameters", [parameter.name for parameter in circuit.parameters]),
+        *_Reader(qiskit).circuit(circuit, range(circuit.num_qubits), range(circuit.num_clbits)),
+    ]
+
+
+class _Reader:
+    """Each method gives the steps of one kind of thing, placed on the given qubits and bits of the whole."""
+
+    def __init__(self, qiskit: Any) -> None:
+        self._qiskit = qiskit
+        self._kinds = qiskit.circuit
+        # Before Qiskit 2, any instruction may carry a condition.
+        self._has_c_if = hasattr(qiskit.circuit.Instruction, "c_if")
+
+    def circuit(self, circuit: Any, qubits: Sequence[int], bits: Sequence[int]) -> list[Step]:
+        qubit_index = dict(zip(circuit.qubits, qubits, strict=True)).__getitem__
+        bit_indices = dict(zip(circuit.clbits, bits, strict=True))
+        phase = _angle(circuit.global_phase)
+        steps: list[Step] = [("phase", phase)] if phase else []
+        for instruction in circuit.data:
+            own_qubits = tuple(map(qubit_index, instruction.qubits))
+            # A standard gate is read without making its Python object, which would take most of the time.
+            if instruction.is_standard_gate() and not self._has_c_if:
+                steps.append(_standard(instruction, own_qubits))
+            else:
+                steps += self._instruction(instruction, own_qubits, bit_indices)
+                _steps.check_room(len(steps))
+        return steps
+
+    def _instruction(
+        self, instruction: Any, qubits: Sequence[int], bit_indices: dict[Any, int]
+    ) -> list[Step]:
+        operation = instruction.operation
+        bits = [bit_indices[bit] for bit in instruction.clbits]
+        if isinstance(operation, self._kinds.IfElseOp):
+            then, *otherwise = (self.circuit(block, qubits, bits) for block in operation.blocks)
+            return self._branch(operation.condition, bit_indices, then, otherwise[0] if otherwise else [])
+        steps = self._operation(operation, qubits, bits)
+        if self._has_c_if and (condition := getattr(operation, "_condition", None)):
+            return self._branch(condition, bit_indices, steps, [])
+        return steps
+
+    def _operation(self, operation: Any, qubits: Sequence[int], bits: Sequence[int] = ()) -> list[Step]:
+        kinds, name = self._kinds, operation.name
+        if (instruction := kinds.CircuitInstruction(operation)).is_standard_gate():
+            return [_standard(instruction, qubits)]
+        if isinstance(operation, kinds.Measure):
+            return [("measure", qubits[0], bits[0])]
+        if isinstance(operation, kinds.Reset):
+            return [("reset", qubits[0])]
+        # Aer's instructions that save a result leave the state alone too.
+        is_save = getattr(operation, "_directive", False) and name.startswith("save_")
+        if is_save or isinstance(operation, kinds.Barrier | kinds.Delay):
+            return []
+        if isinstance(operation, kinds.ControlFlowOp):
+            return self._control_flow(operation, qubits, bits)
+        if isinstance(operation, kinds.AnnotatedOperation):
+            return self._modified(operation.base_op, operation.modifiers, qubits)
+        if isinstance(operation, kinds.ControlledGate) and self._is_base_with_controls(operation):
+            return self._controlled(operation, qubits)
+        if isinstance(operation, kinds.library.UnitaryGate):
+            return [_steps.matrix(operation.to_matrix(), qubits[::-1])]
+        if isinstance(operation, kinds.library.PermutationGate):
+            return _permutation(operation.pattern, qubits)
+        if (definition := getattr(operation, "definition", None)) is not None:
+            return self.circuit(definition, qubits, bits)
+        if hasattr(operation, "to_circuit"):
+            return self.circuit(operation.to_circuit(), qubits, bits)
+        if hasattr(operation, "__array__"):
+            return self._by_matrix(operation, qubits)
+        raise ValueError(f"tn cannot run the instruction '{name}', which has no definition and no matrix")
+
+    def _by_matrix(self, operation: Any, qubits: Sequence[int]) -> list[Step]:
+        _steps.check_matrix_qubits(len(qubits))
+        if any(getattr(value, "parameters", None) for value in operation.params):
+            raise ValueError(f"'{operation.name}' is known only by its matrix, so its parameters need values")
+        return [_steps.matrix(self._qiskit.quantum_info.Operator(operation).data, qubits[::-1])]
+
+    def _is_base_with_controls(self, operation: Any) -> bool:
+        """Whether the base gate says all. If so, the long definition of the controlled gate is not needed."""
+        base = operation.base_gate
+        if base is None or operation.num_qubits != operation.num_ctrl_qubits + base.num_qubits:
+            return False
+        if isinstance(base, self._kinds.library.UnitaryGate):
+            return True
+        if self._kinds.CircuitInstruction(base).is_standard_gate():
+            return True
+        # Assigning parameters does not reach into the definition of a base gate, so it may be out of date.
+        return base.definition is None or not base.definition.num_parameters
+
+    def _controlled(self, operation: Any, qubits: Sequence[int]) -> list[Step]:
+        targets = qubits[operation.num_ctrl_qubits :]
+        if isinstance(operation.base_gate, self._kinds.library.UGate) and len(operation.params) == 4:
+            # The fourth angle of `cu` is a phase that its base gate lacks.
+            *angles, phase = map(_angle, operation.params)
+            base: list[Step] = [("gate", "u", targets, angles, 0, False), ("phase", phase)]
+        else:
+            base = self._operation(operation.base_gate, targets)
+        return _with_controls(base, operation, qubits)
+
+    def _modified(self, base: Any, modifiers: list[Any], qubits: Sequence[int]) -> list[Step]:
+        """The last modifier is the outermost, so its controls are the first qubits."""
+        if not modifiers:
+            return self._operation(base, qubits)
+        *inner, last = modifiers
+        if isinstance(last, self._kinds.ControlModifier):
+            return _with_controls(self._modified(base, inner, qubits[last.num_ctrl_qubits :]), last, qubits)
+        power = -1 if isinstance(last, self._kinds.InverseModifier) else last.power
+        if float(power).is_integer():
+            return _steps.repeated(self._modified(base, inner, qubits), int(power))
+        return self._by_matrix(self._kinds.AnnotatedOperation(base, modifiers), qubits)
+
+    def _control_flow(self, operation: Any, qubits: Sequence[int], bits: Sequence[int]) -> list[Step]:
+        if operation.name == "box":
+            return self.circuit(operation.blocks[0], qubits, bits)
+        if operation.name != "for_loop":
+            raise ValueError(
+                f"tn cannot run '{operation.name}'; of Qiskit's control flow it takes if_else, for_loop and box"
+            )
+        indices, counter, body = operation.params
+        if counter is None or counter not in body.parameters:
+            return _steps.repeated(self.circuit(body, qubits, bits), len(indices))
+        _steps.check_room(len(indices) * len(body.data))
+        steps: list[Step] = []
+        for index in indices:
+            steps += self.circuit(body.assign_parameters({counter: index}), qubits, bits)
+            _steps.check_room(len(steps))
+        return steps
+
+    def _branch(
+        self, condition: Any, bit_indices: dict[Any, int], then: list[Step], otherwise: list[Step]
+    ) -> list[Step]:
+        """A condition is a bit or a register with a value, or a classical expression."""
+        if isinstance(condition, tuple):
+            return _steps.branch(self._equals(*condition, bit_indices), then, otherwise)
+        if hasattr(condition, "var"):
+            return _steps.branch(self._equals(condition.var, 0, bit_indices), otherwise, then)
+        # A cast to a truth value asks whether its operand is not zero, as a condition does anyway.
+        is_cast = type(condition).__name__ == "Cast" and type(condition.type).__name__ == "Bool"
+        if is_cast:
+            return self._branch(condition.operand, bit_indices, then, otherwise)
+        match getattr(getattr(condition, "op", None), "name", None):
+            case "LOGIC_NOT":
+                return self._branch(condition.operand, bit_indices, otherwise, then)
+            case "LOGIC_AND":
+                inner = self._branch(condition.right, bit_indices, then, otherwise)
+                _steps.check_room(len(inner))
+                return self._branch(condition.left, bit_indices, inner, otherwise)
+            case "LOGIC_OR":
+                inner = self._branch(condition.right, bit_indices, then, otherwise)
+                _steps.check_room(len(inner))
+                return self._branch(condition.left, bit_indices, then, inner)
+            case "EQUAL" | "NOT_EQUAL" as comparison:
+                bodies = (then, otherwise) if comparison == "EQUAL" else (otherwise, then)
+                for one, other in (condition.left, condition.right), (condition.right, condition.left):
+                    if hasattr(one, "var") and hasattr(other, "value"):
+                        return _steps.branch(self._equals(one.var, other.value, bit_indices), *bodies)
+        raise ValueError(f"tn cannot test {condition}; it compares a bit or a register with a number")
+
+    def _equals(self, target: Any, value: int, bit_indices: dict[Any, int]) -> Condition:
+        if isinstance(target, self._kinds.Clbit):
+            return [(bit_indices[target], bool(value))]
+        if isinstance(target, self._kinds.ClassicalRegister):
+            return _steps.equals([bit_indices[bit] for bit in target], int(value))
+        raise ValueError("tn cannot test a classical variable; it compares a bit or a register with a number")
+
+
+def _standard(instruction: Any, qubits: Sequence[int]) -> Step:
+    """tn knows each of Qiskit's standard gates under the same name, but for two."""
+    name = instruction.name
+    angles = tuple(map(_angle, instruction.params))
+    if name == "global_phase":
+        return ("phase", angles[0])
+    return ("gate", "c3x" if name == "mcx" else name, qubits, angles, 0, False)
+
+
+def _with_controls(steps: list[Step], control: Any, qubits: Sequence[int]) -> list[Step]:
+    places = range(control.num_ctrl_qubits)
+    return _steps.controlled(
+        steps, qubits[: len(places)], [control.ctrl_state >> place & 1 for place in places]
+    )
+
+
+def _permutation(pattern: Sequence[int], qubits: Sequence[int]) -> list[Step]:
+    """Swaps that bring the qubit number `pattern[k]` to the place `k`."""
+    held = list(range(len(pattern)))
+    swaps = []
+    for place, wanted in enumerate(pattern):
+        other = held.index(wanted, place)
+        if other != place:
+            held[place], held[other] = held[other], held[place]
+            swaps.append(_steps.gate("swap", [qubits[place], qubits[other]]))
+    return swaps
+
+
+def _angle(value: Any) -> Formula | float:
+    if type(value) is float:
+        return value
+    formula = _formula(value)
+    return formula[0] if len(formula) == 1 and isinstance(formula[0], float) else formula
+
+
+def _formula(value: Any) -> Formula:
+    if isinstance(value, float | int):
+        return (float(value),)
+    if hasattr(value, "name"):
+        return ((value.name,),)
+    if not hasattr(value, "parameters"):
+        return (real(value),)
+    if formula := _replayed(getattr(value, "_qpy_replay", None) or []):
+        return formula
+    if not value.parameters:
+        return (real(value),)
+    # This is the public way, but importing SymPy takes longer than most jobs.
+    import sympy
+
+    return sympy_formula(sympy.sympify(value.sympify()))
+
+
+def _replayed(records: list[Any]) -> Formula | None:
+    """The formula that Qiskit's records spell, if all their operations are known.
+
+    Each record pushes those of its two operands that it has, and then works on the top of the stack.
+    """
+    stack: list[Formula] = []
+    for record in records:
+        code = int(getattr(record, "op", -1))
+        if not (
+            code in _OPERATORS or code in _REFLECTED_OPERATORS or code in _FUNCTIONS or code == _CONJUGATE
+        ):
+            return None
+        stack += [_formula(operand) for operand in (record.lhs, record.rhs) if operand is not None]
+        last = stack.pop()
+        if code in _OPERATORS:
+            stack.append((*stack.pop(), *last, _OPERATORS[code]))
+        elif code in _REFLECTED_OPERATORS:
+            stack.append((*last, *stack.pop(), _REFLECTED_OPERATORS[code]))
+        else:
+            stack.append(last if code == _CONJUGATE else (*last, _FUNCTIONS[code]))
+    return stack.pop() if stack else None

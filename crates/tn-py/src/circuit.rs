@@ -1,0 +1,72 @@
+//! Circuits, and the questions that they answer in one call.
+
+use pyo3::prelude::*;
+
+use crate::array::{self, Array};
+use crate::error::Result;
+use crate::jobs::{Object, Settings, object};
+use crate::plan::PlanCache;
+
+/// The engine of `tn.Circuit`.
+#[pyclass(frozen, module = "tn._tn")]
+pub(crate) struct Circuit(pub tn_circuit::Circuit);
+
+#[pymethods]
+impl Circuit {
+    #[staticmethod]
+    pub(crate) fn parse(py: Python<'_>, text: &str) -> Result<Self> {
+        Ok(Self(py.detach(|| tn_formats::Circuit::parse(text))?.into()))
+    }
+
+    fn num_qubits(&self) -> usize {
+        self.0.num_qubits()
+    }
+
+    fn num_bits(&self) -> usize {
+        self.0.num_bits()
+    }
+
+    fn num_gates(&self) -> usize {
+        self.0.num_gates()
+    }
+
+    fn parameters(&self) -> &[String] {
+        self.0.parameters()
+    }
+
+    fn is_unitary(&self) -> bool {
+        self.0.is_unitary()
+    }
+
+    fn plan_cache(&self) -> PlanCache {
+        PlanCache(self.0.plan_cache().clone())
+    }
+
+    fn bind(&self, values: Vec<f64>) -> Result<Self> {
+        Ok(Self(self.0.bind(&values)?))
+    }
+
+    fn amplitudes<'py>(
+        &self,
+        bit_strings: Vec<String>,
+        settings: Settings<'py>,
+        action: &str,
+    ) -> Result<Object<'py>> {
+        let convert = |py, amplitudes| Ok(array::from_tensor(py, amplitudes)?.into_any());
+        settings.perform(action, |options| self.0.amplitude_job(&bit_strings, options), convert)
+    }
+
+    fn amplitudes_of_each<'py>(
+        &self,
+        py: Python<'py>,
+        bit_strings: Vec<String>,
+        settings: Settings<'_>,
+    ) -> Result<Vec<Array<'py>>> {
+        let tensors = settings.run(|options| self.0.amplitudes_of_each(&bit_strings, options))?;
+        tensors.into_iter().map(|tensor| array::from_tensor(py, tensor)).collect()
+    }
+
+    fn expectation<'py>(&self, paulis: &str, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
+        settings.perform(action, |options| self.0.expectation_job(paulis, options), object)
+    }
+}
