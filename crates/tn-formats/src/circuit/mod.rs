@@ -5,13 +5,42 @@ mod qsim;
 
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::Arc;
 
 use tn::plan::Structure;
 use tn::{DType, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Tensor};
 
-use crate::{Result, text};
+use crate::Result;
+use crate::text::{self, Fault, Parsed};
 
-/// A [`tn_circuit::Circuit`] that is read from OpenQASM 2 or qsim. It dereferences to that type, whose main methods
+/// What a reader makes of a text.
+struct Reading {
+    /// The circuit as it is written.
+    circuit: tn_circuit::Circuit,
+    /// The same with its inverted measurements made plain, if only they keep it from having a single state.
+    uninverted: Option<tn_circuit::Circuit>,
+    /// The length of the text up to the end of each statement.
+    ends: Vec<usize>,
+}
+
+impl Reading {
+    fn of(text: &str) -> Parsed<Self> {
+        if qsim::is_qsim(text) { qsim::parse(text) } else { qasm::parse(text) }
+    }
+
+    /// Refuses a text that has no single state, at the first statement after which it has none.
+    fn refuse_collapse(text: &str) -> Parsed<()> {
+        let Self { circuit, ends, .. } = Self::of(text)?;
+        let is_unitary =
+            |&end: &usize| Self::of(&text[..end]).map_or(true, |start| start.circuit.is_unitary());
+        let end = ends[ends.partition_point(is_unitary)];
+        // Any question that needs a state names the cause.
+        let question = circuit.expectation_network(&"I".repeat(circuit.num_qubits()), None);
+        question.map(drop).map_err(|cause| Fault::at(&text[end..], cause))
+    }
+}
+
+/// A [`tn_circuit::Circuit`] that is read from OpenQASM 2, OpenQASM 3 or qsim. It dereferences to that type, whose main methods
 /// are repeated here with this crate's errors.
 ///
 /// In bit strings and Pauli strings the first character is qubit 0, as in Cirq and qsim. Qiskit prints the reverse.
@@ -25,8 +54,20 @@ use crate::{Result, text};
 /// assert!((bell.expectation("YY", &JobOptions::new())? + 1.0).abs() < 1e-15);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
-pub struct Circuit(tn_circuit::Circuit);
+#[derive(Clone, Debug)]
+pub struct Circuit {
+    circuit: tn_circuit::Circuit,
+    /// The circuit with its inverted measurements, if `circuit` lacks them.
+    inverted: Option<tn_circuit::Circuit>,
+    /// The text of a circuit that has no single state. A refusal finds its line there.
+    text: Option<Arc<str>>,
+}
+
+impl PartialEq for Circuit {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_written() == other.as_written()
+    }
+}
 
 impl Circuit {
     /// Reads a file in either format of [`parse`](Self::parse).
@@ -34,25 +75,49 @@ impl Circuit {
         text::read(path.as_ref(), Self::parse)
     }
 
-    /// Parses qsim's format if the text starts with a number, and OpenQASM 2 otherwise.
+    /// Parses qsim's format if the text starts with a number, and OpenQASM 2 or 3 otherwise.
     pub fn parse(text: &str) -> Result<Self> {
-        let either = |text: &str| if qsim::is_qsim(text) { qsim::parse(text) } else { qasm::parse(text) };
-        text::parse(text, either).map(Self)
+        let Reading { circuit, uninverted, .. } = text::parse(text, Reading::of)?;
+        Ok(match uninverted {
+            Some(uninverted) => Self { circuit: uninverted, inverted: Some(circuit), text: None },
+            None => Self { text: (!circuit.is_unitary()).then(|| text.into()), circuit, inverted: None },
+        })
+    }
+
+    /// The circuit with every step of the text, which is the one to sample.
+    ///
+    /// Cirq writes an inverted measurement as `x; measure; x`. If the text has no other step after a measurement,
+    /// this type dereferences to a circuit without those flips and without classical bits, which has a single state.
+    /// For any other text the two are the same.
+    pub fn as_written(&self) -> &tn_circuit::Circuit {
+        self.inverted.as_ref().unwrap_or(&self.circuit)
+    }
+
+    /// Checks that the circuit ends in one state. The error has the line of the first step that spoils it.
+    pub fn check_unitary(&self) -> Result<()> {
+        self.text.as_ref().map_or(Ok(()), |text| text::parse(text, Reading::refuse_collapse))
+    }
+
+    /// The circuit with a value for each parameter, as from [`tn_circuit::Circuit::bind`].
+    pub fn bind(&self, values: &[f64]) -> Result<Self> {
+        let inverted = self.inverted.as_ref().map(|inverted| inverted.bind(values)).transpose()?;
+        Ok(Self { circuit: self.circuit.bind(values)?, inverted, text: self.text.clone() })
     }
 
     /// The number of qubits. Registers follow one another in the order declared.
     pub fn num_qubits(&self) -> usize {
-        self.0.num_qubits()
+        self.circuit.num_qubits()
     }
 
     /// The number of gates, with the file's own gates expanded.
     pub fn num_gates(&self) -> usize {
-        self.0.num_gates()
+        self.circuit.num_gates()
     }
 
     /// The amplitude of each bit string, as from [`tn_circuit::Circuit::amplitudes`].
     pub fn amplitudes(&self, bit_strings: &[impl AsRef<str>], options: &JobOptions) -> Result<Tensor> {
-        Ok(self.0.amplitudes(bit_strings, options)?)
+        self.check_unitary()?;
+        Ok(self.circuit.amplitudes(bit_strings, options)?)
     }
 
     /// The network that [`amplitudes`](Self::amplitudes) contracts, in `complex128` unless `dtype` is given.
@@ -61,17 +126,20 @@ impl Circuit {
         bit_strings: &[impl AsRef<str>],
         dtype: Option<DType>,
     ) -> Result<Contraction> {
-        Ok(Contraction(self.0.amplitude_network(bit_strings, dtype)?))
+        self.check_unitary()?;
+        Ok(Contraction(self.circuit.amplitude_network(bit_strings, dtype)?))
     }
 
     /// The expectation value of a product of Pauli operators, written with one of `IXYZ` for each qubit.
     pub fn expectation(&self, paulis: &str, options: &JobOptions) -> Result<f64> {
-        Ok(self.0.expectation(paulis, options)?)
+        self.check_unitary()?;
+        Ok(self.circuit.expectation(paulis, options)?)
     }
 
     /// The network that [`expectation`](Self::expectation) contracts. It has only the operator's light cone.
     pub fn expectation_network(&self, paulis: &str, dtype: Option<DType>) -> Result<Contraction> {
-        Ok(Contraction(self.0.expectation_network(paulis, dtype)?))
+        self.check_unitary()?;
+        Ok(Contraction(self.circuit.expectation_network(paulis, dtype)?))
     }
 }
 
@@ -79,13 +147,13 @@ impl Deref for Circuit {
     type Target = tn_circuit::Circuit;
 
     fn deref(&self) -> &Self::Target {
-        &self.0
+        &self.circuit
     }
 }
 
 impl From<Circuit> for tn_circuit::Circuit {
     fn from(circuit: Circuit) -> Self {
-        circuit.0
+        circuit.circuit
     }
 }
 

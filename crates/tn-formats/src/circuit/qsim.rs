@@ -1,7 +1,8 @@
 //! qsim's circuit files: the number of qubits, then `time gate qubits... parameters...` on each line.
 
-use tn_circuit::{Circuit, CircuitBuilder, GateKind};
+use tn_circuit::{BuildError, CircuitBuilder, GateKind};
 
+use super::Reading;
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
 fn lines(text: &str) -> impl Iterator<Item = Words<'_>> {
@@ -13,7 +14,7 @@ pub(super) fn is_qsim(text: &str) -> bool {
     lines(text).flatten().next().is_some_and(|word| word.starts_with(|first: char| first.is_ascii_digit()))
 }
 
-pub(super) fn parse(text: &str) -> Parsed<Circuit> {
+pub(super) fn parse(text: &str) -> Parsed<Reading> {
     let mut lines = lines(text);
     let mut header = lines.next().unwrap_or(Words::new(&text[..0]));
     let mut reader = Reader::default();
@@ -22,7 +23,9 @@ pub(super) fn parse(text: &str) -> Parsed<Circuit> {
     header.finish("the number of qubits")?;
     reader.times = vec![0; reader.circuit.num_qubits()];
     lines.try_for_each(|line| reader.line(line))?;
-    reader.circuit.finish().map_err(|error| Fault::at(place, error))
+    let circuit = reader.circuit.finish().map_err(|error| Fault::at(place, error))?;
+    let ends = text.match_indices('\n').map(|(end, _)| end).chain([text.len()]).collect();
+    Ok(Reading { circuit, uninverted: None, ends })
 }
 
 #[derive(Default)]
@@ -44,7 +47,7 @@ impl Reader {
             }
             if name == "m" {
                 for &qubit in &qubits {
-                    self.circuit.measure(qubit, None).map_err(|error| words.fault(error))?;
+                    self.measure(qubit).map_err(|error| words.fault(error))?;
                 }
                 return words.finish("the measured qubits");
             }
@@ -81,6 +84,12 @@ impl Reader {
         // A global phase with controls is a phase gate on the last of them, and `id2` is a controlled `id`.
         let kind = kind.controlled(qubits.len() - kind.num_qubits());
         self.circuit.gate(kind, &angles, &qubits).map_err(|error| words.fault(error))
+    }
+
+    /// Measures a qubit into a new classical bit.
+    fn measure(&mut self, qubit: usize) -> Result<(), BuildError> {
+        self.circuit.add_bits(1)?;
+        self.circuit.measure(qubit, Some(self.circuit.num_bits() - 1))
     }
 
     fn qubit(&mut self, words: &mut Words, time: u64) -> Parsed<usize> {

@@ -14,11 +14,6 @@ fn check<T>(result: Result<T>, wanted: &str) {
 #[test]
 fn openqasm_statements() {
     for (statement, cause) in [
-        ("h q[0]; reset q[0];", "'reset' is not supported on q[0], which a gate has changed"),
-        ("h r[0]; cx r[0], q[1]; reset q;", "'reset' is not supported on q[1]"),
-        ("gate g a { reset a; x a; } g q[1]; g q[1];", "'reset' is not supported on q[1]"),
-        ("h q[0]; measure q[0] -> c[0]; x q[0];", "a gate acts on q[0] after it was measured"),
-        ("x q[0]; measure q[0] -> c[0]; x q[0]; x q[0];", "a gate acts on q[0] after it was measured"),
         ("gate g(a) b { rx(a) b; } g(1j) q;", "expected ')', found 'j'"),
         ("gate g(a) b {} g(1 q;", "expected ')', found ';'"),
         ("gate g(a, b) c {} g(, 1) q;", "expected a parameter, found ','"),
@@ -27,8 +22,6 @@ fn openqasm_statements() {
         ("h;", "gate 'h' takes 1 qubit, not 0"),
         ("mcx;", "gate 'mcx' takes 1 qubit, not 0"),
         ("creg c[3];", "register 'c' is declared twice"),
-        ("if(c==1) x q[0];", "'if' is not supported"),
-        ("measure q -> c; z q[1];", "a gate acts on q[1] after it was measured"),
         ("measure r -> c;", "cannot measure 3 qubits into 2 bits"),
         ("measure q[0] -> c[2];", "c[2] is out of range: c has 2 bits"),
         ("foo q;", "unknown gate 'foo'"),
@@ -53,15 +46,35 @@ fn openqasm_statements() {
         ("gate g a { measure a -> c[0]; }", "'measure' cannot be inside"),
         ("gate g a { x a;", "expected a gate or '}', found the end of the file"),
         ("opaque g a; g q;", "gate 'g' is opaque"),
-        ("include \"mine.inc\";", "only qelib1.inc and hqslib1.inc can be included"),
-        ("OPENQASM 3.0;", "OpenQASM 3 is not supported"),
-        ("include \"stdgates.inc\";", "OpenQASM 3 is not supported"),
-        ("qubit[2] s;", "OpenQASM 3 is not supported"),
+        ("include \"mine.inc\";", "only stdgates.inc, qelib1.inc and hqslib1.inc can be included"),
     ] {
         let text = format!("// A comment.\nqreg q[2]; qreg r[3]; creg c[2];\n\n{statement}\n");
         check(Circuit::parse(&text), &format!("line 4: {cause}"));
     }
     check(Circuit::parse(""), "line 1: the circuit has no qubits");
+}
+
+#[test]
+fn a_circuit_without_a_single_state_has_no_amplitudes() {
+    let qasm =
+        |statement| format!("qreg q[2]; qreg r[3];\ncreg c[2]; reset q;\n\n{statement}\nh r;\nreset r;\n");
+    for (text, cause) in [
+        (qasm("h q[0]; reset q[0];"), "qubit 0 has a 'reset' after a gate has changed it"),
+        (qasm("h r[0]; cx r[0], q[1]; reset q;"), "qubit 1 has a 'reset'"),
+        (qasm("gate g a { reset a; x a; } g q[1]; g q[1];"), "qubit 1 has a 'reset'"),
+        (qasm("h q[0]; measure q[0] -> c[0]; x q[0];"), "a gate acts on qubit 0 after it was measured"),
+        (
+            qasm("x q[0]; measure q[0] -> c[0]; x q[0]; x q[0];"),
+            "a gate acts on qubit 0 after it was measured",
+        ),
+        (qasm("measure q -> c; z q[1];"), "a gate acts on qubit 1 after it was measured"),
+        (qasm("if(c==1) x q[0];"), "an 'if' tests classical bits"),
+        ("5\r\n1 h 0\r\n1 m 2\r\n2 h 2\r\n3 h 2".into(), "a gate acts on qubit 2 after it was measured"),
+    ] {
+        let circuit = Circuit::parse(&text).unwrap();
+        check(circuit.amplitudes(&["00000"], &quick()), &format!("line 4: {cause}"));
+        check(circuit.expectation("ZZZZZ", &quick()), &format!("line 4: {cause}"));
+    }
 }
 
 /// Gates `g0` to `g{levels}`, one on a line, each of which calls the one before it `calls` times.
@@ -106,7 +119,6 @@ fn qsim_lines() {
         ("2 fs 0 1 0.5", "gate 'fs' takes 2 qubits and 2 parameters, but has 3 words"),
         ("2 rx 0 0,5", "expected an angle, found '0,5'"),
         ("2 rx 0 nan", "the angle NaN is not finite"),
-        ("2 h 2", "a gate acts on qubit 2 after it was measured"),
         ("0 h 0", "time 0 is out of order: qubit 0 was used at time 1"),
         ("h 0", "expected a time, found 'h'"),
     ] {

@@ -1,225 +1,156 @@
-//! OpenQASM 2 programs, read and applied one statement at a time.
+//! OpenQASM 2 and 3, read and applied one statement at a time.
+//!
+//! One reader serves both versions, since the second is nearly a part of the third.
 
 mod builtin;
+mod condition;
 mod definitions;
+mod expand;
 mod formula;
+mod inputs;
+mod output;
+mod power;
+mod pragma;
+mod registers;
+mod run;
+mod statement;
 mod tokens;
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use tn_circuit::{BuildError, Circuit, CircuitBuilder};
+use tn_circuit::{Angle, Circuit, CircuitBuilder};
 
-use self::definitions::{Call, Definitions, MAX_STEPS};
-use self::formula::Names;
+use self::definitions::Definitions;
+use self::output::Budget;
+use self::registers::Registers;
+use self::statement::{Action, Statement, Surroundings};
 use self::tokens::Tokens;
-use crate::text::{Fault, Parsed, counted, quoted, repeated};
+use super::Reading;
+use crate::text::{Fault, Parsed};
 
-const ONLY_VERSION_2: &str = "OpenQASM 3 is not supported; export the circuit as OpenQASM 2";
-
-pub(super) fn parse(text: &str) -> Parsed<Circuit> {
-    let (mut tokens, mut program) = (Tokens(text), Program::default());
-    while tokens.advance() {
-        if !tokens.accept(";") {
-            program.statement(&mut tokens)?;
-        }
-    }
-    program.circuit.finish().map_err(|cause| Fault::at(tokens.0, cause))
-}
-
+/// The versions differ in the sign of `gphase`, in `^`, and in the gates that need no definition.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Quantum,
-    Classical,
+enum Version {
+    /// Nothing has shown the version so far, and the program is read as OpenQASM 2.
+    Unknown,
+    Two,
+    Three,
 }
 
-/// One element of a register, or all of it.
-struct Operand {
-    elements: Range<usize>,
-    whole: bool,
-}
-
-#[derive(Default)]
-struct Registers<'a>(FxHashMap<&'a str, (Kind, Range<usize>)>);
-
-impl Registers<'_> {
-    fn operand(&self, tokens: &mut Tokens, wanted: Kind) -> Parsed<Operand> {
-        let (what, noun) = match wanted {
-            Kind::Quantum => ("a quantum register", "qubit"),
-            Kind::Classical => ("a classical register", "bit"),
-        };
-        let name = tokens.name(what)?;
-        let Some((_, all)) = self.0.get(name).filter(|(kind, _)| *kind == wanted) else {
-            return Err(Fault::at(name, format!("{} is not declared as {what}", quoted(name))));
-        };
-        if !tokens.accept("[") {
-            return Ok(Operand { elements: all.clone(), whole: true });
+impl Version {
+    /// Notes a declaration that only OpenQASM 3 has.
+    fn imply_three(&mut self) {
+        if *self == Self::Unknown {
+            *self = Self::Three;
         }
-        let index = tokens.subscript()?;
-        let element = all.clone().nth(index).ok_or_else(|| {
-            Fault::at(
-                name,
-                format!("{name}[{index}] is out of range: {name} has {}", counted(all.len(), noun)),
-            )
-        })?;
-        Ok(Operand { elements: element..element + 1, whole: false })
-    }
-
-    fn qubit_name(&self, qubit: usize) -> String {
-        let holding = self.0.iter().filter(|(_, (kind, all))| *kind == Kind::Quantum && all.contains(&qubit));
-        holding.map(|(name, (_, all))| format!("{name}[{}]", qubit - all.start)).collect()
     }
 }
 
-#[derive(Default)]
+pub(super) fn parse(text: &str) -> Parsed<Reading> {
+    let mut pass = Program::new(&[], Inversions::AsWritten).read(text)?;
+    let mut names = pass.circuit.parameters().to_vec();
+    inputs::sort(&mut names);
+    // An input may be declared after gates that use others, so a new order needs a new reading.
+    if names != pass.circuit.parameters() {
+        pass = Program::new(&names, Inversions::AsWritten).read(text)?;
+    }
+    // This fails if the program tests a classical bit, and then it has no single state anyway.
+    let cancel = || Program::new(&names, Inversions::Cancelled).read(text).ok();
+    let cancelled = pass.has_inversions.then(cancel).flatten();
+    let uninverted = cancelled.map(|pass| pass.circuit).filter(Circuit::is_unitary);
+    Ok(Reading { circuit: pass.circuit, uninverted, ends: pass.ends })
+}
+
+/// What to do with `x; measure; x` on one qubit, which is how Cirq writes an inverted measurement.
+#[derive(Clone, Copy, PartialEq)]
+enum Inversions {
+    AsWritten,
+    /// The second `x` goes ahead of the measurement, so that the two cancel. That gives the state, but would give
+    /// wrong classical bits, so the circuit gets none.
+    Cancelled,
+}
+
+/// The outcome of one pass over a program.
+struct Pass {
+    circuit: Circuit,
+    has_inversions: bool,
+    ends: Vec<usize>,
+}
+
 struct Program<'a> {
     circuit: CircuitBuilder,
+    budget: Budget,
+    version: Version,
     registers: Registers<'a>,
     definitions: Definitions<'a>,
-    steps: usize,
-    /// The qubits of the last statement, if that was an `x`.
-    flipped: Option<Range<usize>>,
+    inputs: FxHashMap<&'a str, Angle>,
+    inversions: Inversions,
 }
 
 impl<'a> Program<'a> {
-    fn statement(&mut self, tokens: &mut Tokens<'a>) -> Parsed<()> {
-        let word = tokens.name("a statement")?;
-        let here = |cause: String| Fault::at(word, cause);
-        let flipped = self.flipped.take();
-        match word {
-            "gate" | "opaque" => return self.definitions.define(tokens, word == "opaque"),
-            "OPENQASM" => version(tokens)?,
-            "include" => include(tokens.file_name()?)?,
-            "qreg" => self.declare(tokens, Kind::Quantum)?,
-            "creg" => self.declare(tokens, Kind::Classical)?,
-            "barrier" if tokens.accept(";") => return Ok(()),
-            "barrier" => drop(tokens.list(|tokens| self.registers.operand(tokens, Kind::Quantum))?),
-            "measure" => {
-                let qubits = self.registers.operand(tokens, Kind::Quantum)?;
-                tokens.require("->")?;
-                let bits = self.registers.operand(tokens, Kind::Classical)?;
-                if flipped.as_ref() == Some(&qubits.elements) {
-                    self.undo_inversion(tokens, &qubits.elements)?;
-                }
-                self.measure(qubits.elements, bits.elements.len()).map_err(here)?;
-            }
-            "if" => {
-                return Err(here(
-                    "'if' is not supported: a circuit must be unitary up to final measurements".into(),
-                ));
-            }
-            "qubit" | "bit" if tokens.accept("[") => return Err(here(ONLY_VERSION_2.into())),
-            name => {
-                let call = self.call(name, tokens)?;
-                self.apply(&call).map_err(here)?;
-                if let ("x", [operand]) = (name, &call.qubits[..]) {
-                    self.flipped = Some(operand.elements.clone());
-                }
-            }
+    /// The circuit's first parameters are `parameters`, in that order.
+    fn new(parameters: &[String], inversions: Inversions) -> Self {
+        let mut circuit = CircuitBuilder::default();
+        for name in parameters {
+            circuit.parameter(name);
         }
-        tokens.require(";")
+        Self {
+            circuit,
+            budget: Budget::default(),
+            version: Version::Unknown,
+            registers: Registers::new(inversions == Inversions::AsWritten),
+            definitions: Definitions::new(),
+            inputs: FxHashMap::default(),
+            inversions,
+        }
     }
 
-    fn call(&self, name: &str, tokens: &mut Tokens<'a>) -> Parsed<Call<Operand>> {
-        let operand = |tokens: &mut Tokens| self.registers.operand(tokens, Kind::Quantum);
-        self.definitions.call(name, tokens, &Names::default(), operand)
+    fn read(mut self, text: &'a str) -> Parsed<Pass> {
+        let mut tokens = Tokens(text);
+        let mut ends = Vec::new();
+        let mut has_inversions = false;
+        // The qubits of the last statement if that was an `x`.
+        let mut flipped = None;
+        while let Some(statement) = self.next_statement(&mut tokens)? {
+            let measured = match &statement.action {
+                Action::Measure { qubits, .. } => Some(qubits.clone()),
+                _ => None,
+            };
+            if measured.is_some() && measured == flipped {
+                let mut ahead = tokens;
+                if let Some(second) = self.next_flip(&mut ahead)?.filter(|next| flips(next) == measured) {
+                    has_inversions = true;
+                    if self.inversions == Inversions::Cancelled {
+                        self.run(&second, &[])?;
+                        tokens = ahead;
+                    }
+                }
+            }
+            flipped = flips(&statement);
+            self.run(&statement, &[])?;
+            ends.push(text.len() - tokens.0.len());
+        }
+        let circuit = self.circuit.finish().map_err(|cause| Fault::at(tokens.0, cause))?;
+        Ok(Pass { circuit, has_inversions, ends })
     }
 
-    /// Cirq writes an inverted measurement as `x; measure; x`. This applies the second `x`, if it comes next, ahead
-    /// of the measurement, so that the two cancel.
-    fn undo_inversion(&mut self, tokens: &mut Tokens<'a>, measured: &Range<usize>) -> Parsed<()> {
+    fn next_statement(&mut self, tokens: &mut Tokens<'a>) -> Parsed<Option<Statement<'a>>> {
+        while tokens.accept(";") {}
+        tokens.advance().then(|| self.statement(tokens, &Surroundings::default())).transpose()
+    }
+
+    /// The next statement if it starts with `x`. Such a one declares nothing, so it may be read twice.
+    fn next_flip(&mut self, tokens: &mut Tokens<'a>) -> Parsed<Option<Statement<'a>>> {
         let mut ahead = *tokens;
-        ahead.require(";")?;
-        let Ok(name @ "x") = ahead.name("a statement") else { return Ok(()) };
-        let call = self.call(name, &mut ahead)?;
-        if call.qubits[0].elements == *measured {
-            self.apply(&call).map_err(|cause| Fault::at(name, cause))?;
-            *tokens = ahead;
-        }
-        Ok(())
-    }
-
-    fn declare(&mut self, tokens: &mut Tokens<'a>, kind: Kind) -> Parsed<()> {
-        let name = tokens.name("a register's name")?;
-        tokens.require("[")?;
-        let size = tokens.subscript()?;
-        let mut elements = 0..size;
-        if kind == Kind::Quantum {
-            elements.start = self.circuit.num_qubits();
-            self.circuit.add_qubits(size).map_err(|cause| Fault::at(name, cause))?;
-            elements.end = self.circuit.num_qubits();
-        }
-        match self.registers.0.insert(name, (kind, elements.clone())) {
-            // BQSKit declares the classical registers again for each measurement.
-            Some((Kind::Classical, earlier)) if kind == Kind::Classical && earlier == elements => Ok(()),
-            Some(_) => Err(Fault::at(name, format!("register {} is declared twice", quoted(name)))),
-            None => Ok(()),
-        }
-    }
-
-    fn spend(&mut self, steps: usize) -> Result<(), String> {
-        self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS {
-            return Err(format!("the circuit expands to more than the limit of {MAX_STEPS} steps"));
-        }
-        Ok(())
-    }
-
-    fn measure(&mut self, mut qubits: Range<usize>, bits: usize) -> Result<(), String> {
-        if qubits.len() != bits {
-            return Err(format!(
-                "cannot measure {} into {}",
-                counted(qubits.len(), "qubit"),
-                counted(bits, "bit")
-            ));
-        }
-        self.spend(bits)?;
-        qubits.try_for_each(|qubit| self.circuit.measure(qubit, None)).map_err(|error| error.to_string())
-    }
-
-    /// Applies a gate once, or once for each element of its whole-register operands.
-    fn apply(&mut self, call: &Call<Operand>) -> Result<(), String> {
-        let mut sizes =
-            call.qubits.iter().filter(|operand| operand.whole).map(|operand| operand.elements.len());
-        let repeats = sizes.next().unwrap_or(1);
-        if let Some(other) = sizes.find(|&size| size != repeats) {
-            return Err(format!("a gate acts on whole registers of different sizes, {repeats} and {other}"));
-        }
-        let size = self.definitions.size(call);
-        self.circuit.check_room(size.gates.saturating_mul(repeats)).map_err(|error| error.to_string())?;
-        self.spend(size.steps.saturating_mul(repeats))?;
-        let name = |qubit| self.registers.qubit_name(qubit);
-        for repeat in 0..repeats {
-            let qubit = |operand: &Operand| operand.elements.start + if operand.whole { repeat } else { 0 };
-            let qubits: SmallVec<[usize; 4]> = call.qubits.iter().map(qubit).collect();
-            if let Some(qubit) = repeated(&qubits) {
-                return Err(BuildError::Repeated(qubit).describe(name));
-            }
-            self.definitions.expand(call, &[], &qubits, &mut self.circuit, &name)?;
-        }
-        Ok(())
+        if ahead.accept_word("x") { self.next_statement(tokens) } else { Ok(None) }
     }
 }
 
-fn version(tokens: &mut Tokens) -> Parsed<()> {
-    match tokens.number().ok_or_else(|| tokens.expected("a version"))? {
-        2.0..3.0 => Ok(()),
-        3.0..4.0 => Err(Fault::at(tokens.0, ONLY_VERSION_2)),
-        other => Err(Fault::at(tokens.0, format!("unknown OpenQASM version {other}"))),
+/// The qubits of a statement that is an `x`.
+fn flips(statement: &Statement) -> Option<Range<usize>> {
+    match (statement.word, &statement.action) {
+        ("x", Action::Call(call)) if call.qubits.len() == 1 => Some(call.qubits[0].elements.clone()),
+        _ => None,
     }
-}
-
-fn include(file: &str) -> Parsed<()> {
-    let cause = match file {
-        "qelib1.inc" | "hqslib1.inc" | "hqslib1_dev.inc" => return Ok(()),
-        "stdgates.inc" => ONLY_VERSION_2.into(),
-        _ => {
-            format!(
-                "only qelib1.inc and hqslib1.inc can be included; put the definitions from {} in its place",
-                quoted(file)
-            )
-        }
-    };
-    Err(Fault::at(file, cause))
 }

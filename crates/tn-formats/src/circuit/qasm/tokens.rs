@@ -1,5 +1,7 @@
-//! The tokens of OpenQASM 2. Each parser skips the blanks and comments before its token, and consumes
+//! The tokens of OpenQASM. Each parser skips the blanks and comments before its token, and consumes
 //! nothing if it fails, so a missing `;` is reported on the line that lacks it.
+
+use std::str::FromStr;
 
 use winnow::ascii::{digit1, float, till_line_ending};
 use winnow::combinator::{alt, delimited, peek, preceded, repeat};
@@ -52,6 +54,16 @@ impl<'a> Tokens<'a> {
         self.take(symbol).is_some()
     }
 
+    /// Whether `symbol` is next.
+    pub(super) fn sees(mut self, symbol: &str) -> bool {
+        self.accept(symbol)
+    }
+
+    /// Consumes `word` if it is next, and is not just the start of a longer name.
+    pub(super) fn accept_word(&mut self, word: &str) -> bool {
+        self.take(take_while(1.., is_in_name).verify(|found: &str| found == word)).is_some()
+    }
+
     pub(super) fn require(&mut self, symbol: &str) -> Parsed<()> {
         if self.accept(symbol) { Ok(()) } else { Err(self.expected(&format!("'{symbol}'"))) }
     }
@@ -86,11 +98,45 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    /// An integer and the `]` after it.
-    pub(super) fn subscript(&mut self) -> Parsed<usize> {
-        let digits = self.take(digit1).ok_or_else(|| self.expected("an integer"))?;
-        self.require("]")?;
+    /// Consumes decimal digits if they are next.
+    pub(super) fn digits(&mut self) -> Option<&'a str> {
+        self.take(digit1)
+    }
+
+    /// An integer without a sign.
+    pub(super) fn integer<T: FromStr>(&mut self) -> Parsed<T> {
+        let digits = self.digits().ok_or_else(|| self.expected("an integer"))?;
         digits.parse().map_err(|_| Fault::at(digits, format!("{} is out of range", quoted(digits))))
+    }
+
+    /// An integer in square brackets, if a `[` is next.
+    pub(super) fn subscript(&mut self) -> Parsed<Option<usize>> {
+        if !self.accept("[") {
+            return Ok(None);
+        }
+        let integer = self.integer()?;
+        self.require("]")?;
+        Ok(Some(integer))
+    }
+
+    /// Passes over a duration such as `[1.5us]`, if a `[` is next.
+    pub(super) fn skip_duration(&mut self) -> Parsed<()> {
+        if !self.accept("[") {
+            return Ok(());
+        }
+        let start = *self;
+        let units = ["dt", "ps", "ns", "us", "µs", "μs", "ms", "s"];
+        if self.number().is_none() || !units.iter().any(|unit| self.accept_word(unit)) {
+            return Err(start.expected("a duration such as 100ns"));
+        }
+        self.require("]")
+    }
+
+    /// Splits off the rest of the line.
+    pub(super) fn rest_of_line(&mut self) -> Self {
+        let (line, rest) = self.0.split_at(self.0.find('\n').unwrap_or(self.0.len()));
+        self.0 = rest;
+        Self(line)
     }
 
     pub(super) fn file_name(&mut self) -> Parsed<&'a str> {
