@@ -1,20 +1,47 @@
 //! Circuits run on a whole state vector.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `vector`, `adjoint` | what the other jobs use: a state, and an energy with its gradient |
+//! | `fusion`, `table` | from gates to passes of blocks, and to each block's matrices |
+//! | `sweep`, `tiles`, `engine` | a pass over the state, tile by tile, on the device's kernels |
+//! | `paulis`, `scalar` | plain loops, for observables and for gates that change few amplitudes |
 
 mod adjoint;
+mod bits;
+mod engine;
+mod fusion;
+mod paulis;
+mod scalar;
+mod sweep;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tiles;
 mod vector;
 
-use tn::{JobOptions, Resources};
+use tn::JobOptions;
 
 pub(crate) use self::adjoint::Adjoint;
+use self::engine::Engine;
+use self::fusion::Limits;
 pub(crate) use self::vector::StateVector;
-use crate::gate::Gate;
+use crate::gate::{self, Gate};
 
-/// The modelled time for one gate on one amplitude.
-const SECONDS_PER_AMPLITUDE: f64 = 1e-10;
+/// An estimate compares this many ways to grow each block and pass. More come closer to the real plan, but take longer.
+const ESTIMATE_BREADTH: usize = 3;
 
 /// The modelled time to run `gates` on a state vector, or `None` if that does not fit the memory limit.
 pub(crate) fn seconds(num_qubits: usize, gates: &[Gate], options: &JobOptions) -> Option<f64> {
-    let resources = Resources::new(options.network_options()).ok()?;
-    vector::check_room(num_qubits, 2, &resources).ok()?;
-    Some((gates.len() + 1) as f64 * (1e-6 + SECONDS_PER_AMPLITUDE * (num_qubits as f64).exp2()))
+    let engine = Engine::new(options).ok()?;
+    engine.check_room(num_qubits, 1).ok()?;
+    Some(seconds_of_fused(&engine, num_qubits, &gate::fuse(num_qubits, gates)))
+}
+
+/// The modelled time of gates that have been through [`gate::fuse`], and of making the state.
+fn seconds_of_fused(engine: &Engine, num_qubits: usize, gates: &[Gate]) -> f64 {
+    let limits = engine.limits(num_qubits);
+    let limits = Limits { breadth: limits.breadth.min(ESTIMATE_BREADTH), ..limits };
+    let cost: f64 = fusion::passes(gates, &limits).map(|pass| limits.cost(&pass)).sum();
+    engine.seconds(num_qubits, limits.pass_cost() + cost, gates.len())
 }
