@@ -97,6 +97,11 @@ impl Observable {
         sum.finish(None)
     }
 
+    /// The sum of terms that have distinct factors, and weights that are not zero.
+    pub(crate) fn from_distinct(terms: Vec<PauliTerm>) -> Self {
+        Self { terms, num_qubits: None }
+    }
+
     /// The same observable, to be refused by every circuit that has another number of qubits.
     #[must_use]
     pub fn for_qubits(self, num_qubits: usize) -> Self {

@@ -7,6 +7,9 @@ use crate::matrix::{ONE, ZERO};
 use crate::node::{Modes, Node};
 use crate::simplify::Simplifier;
 
+/// The entries of a tensor of rank 3 that is 1 where its first mode is the logical and of the other two.
+pub(crate) const AND: [Complex64; 8] = [ONE, ONE, ONE, ZERO, ZERO, ZERO, ZERO, ONE];
+
 /// Adds the state that `gates` make from all zeros, and returns each qubit's last mode.
 pub(crate) fn add_ket(network: &mut Simplifier, num_qubits: usize, gates: &[Gate]) -> Vec<usize> {
     add_state(network, num_qubits, gates, |entry| *entry)
@@ -56,6 +59,6 @@ fn add_state(
 /// A new mode that is 1 where both `a` and `b` are. A chain of them keeps a gate with many controls small.
 fn add_and(network: &mut Simplifier, a: usize, b: usize) -> usize {
     let both = network.new_mode();
-    network.add(Node::new(&[both, a, b], &[ONE, ONE, ONE, ZERO, ZERO, ZERO, ZERO, ONE]));
+    network.add(Node::new(&[both, a, b], &AND));
     both
 }

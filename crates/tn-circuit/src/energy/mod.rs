@@ -1,1 +1,267 @@
-//! Weighted Pauli sums as functions of a circuit's parameters, with their gradients.
+//! The expectation value of a sum of Pauli terms, and its derivatives by the circuit's parameters.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `block`, `fusion` | gates multiplied out by their kinds, and the chain rule back to their angles |
+//! | `group`, `cone` | terms that share a light cone, and that cone |
+//! | `network`, `shape` | a cone's tensors, in an order that is the same for all cones of its shape |
+//! | `search`, `choice` | plans, and the choice between networks and state vectors |
+//! | `compiled`, `sum` | the run of one network, and of all side by side |
+
+mod block;
+mod choice;
+mod compiled;
+mod cone;
+mod fusion;
+mod group;
+mod network;
+mod search;
+mod shape;
+mod sum;
+
+use std::fmt;
+
+use tn::{DType, Device, JobOptions, NetworkOptions, Resources};
+
+use self::choice::{Choice, Chooser, Cones};
+use self::cone::LinkedBlocks;
+use self::group::Group;
+use self::search::Search;
+use self::sum::NetworkSum;
+use crate::state::Adjoint;
+use crate::{Circuit, Error, Observable, Result};
+
+/// Planning gives each thread this many cones between two reports. Fewer answer Ctrl-C sooner, but make the threads
+/// wait for each other more often.
+const CONES_PER_ROUND: usize = 8;
+
+/// How an [`Energy`] is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum EnergyMethod {
+    /// Each term is computed from the gates in its light cone.
+    LightCones,
+    /// One state vector serves all terms, and one sweep back through the circuit gives all derivatives.
+    StateVector,
+}
+
+impl EnergyMethod {
+    /// `light_cones` or `state_vector`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LightCones => "light_cones",
+            Self::StateVector => "state_vector",
+        }
+    }
+}
+
+/// The expectation value of an observable as a function of a circuit's parameters. It is planned once.
+///
+/// ```
+/// use tn::{JobOptions, NetworkOptions};
+/// use tn_circuit::{CircuitBuilder, GateKind, Observable};
+///
+/// let mut builder = CircuitBuilder::default();
+/// builder.add_qubits(1)?;
+/// let theta = builder.parameter("theta");
+/// builder.parametric_gate(GateKind::named("ry").unwrap(), &[theta], &[0])?;
+/// let observable = Observable::from_strings([("Z", 1.0)])?;
+///
+/// let mut energy = builder.finish()?.energy(&observable, &JobOptions::new())?;
+/// let (value, gradient) = energy.value_and_gradient(&[0.3], &NetworkOptions::new())?;
+/// assert!((value - 0.3_f64.cos()).abs() < 1e-14);
+/// assert!((gradient[0] + 0.3_f64.sin()).abs() < 1e-14);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Energy {
+    circuit: Circuit,
+    method: EnergyMethod,
+    /// The energy is the sum of this constant, the networks and the states.
+    constant: f64,
+    networks: NetworkSum,
+    states: Vec<Adjoint>,
+    device: Device,
+    memory_limit: u64,
+}
+
+/// What an energy is planned for.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    /// One value.
+    Once,
+    /// The values and gradients of an optimisation.
+    Often,
+}
+
+impl Usage {
+    /// A value with its gradient takes about as long as this many values.
+    const GRADIENT_PASSES: f64 = 3.0;
+    /// An optimisation is taken to have this many steps. More make planning longer, and each step a little shorter.
+    const NUM_STEPS: f64 = 100.0;
+
+    fn evaluations(self) -> f64 {
+        if self == Self::Often { Self::NUM_STEPS } else { 1.0 }
+    }
+
+    /// The time of one evaluation, in units of the value alone.
+    fn passes(self) -> f64 {
+        if self == Self::Often { Self::GRADIENT_PASSES } else { 1.0 }
+    }
+
+    /// The time of all evaluations, in the same units.
+    fn runs(self) -> f64 {
+        self.evaluations() * self.passes()
+    }
+}
+
+impl Circuit {
+    /// The expectation value of an observable as a function of this circuit's parameters, with its plans.
+    ///
+    /// The plans follow from the kinds of the gates, and serve all values. The method is chosen by its estimated cost.
+    pub fn energy(&self, observable: &Observable, options: &JobOptions) -> Result<Energy> {
+        Energy::new(self, observable, None, options)
+    }
+
+    /// As [`energy`](Self::energy), by a given method. With light cones, each is then a network, however small it is.
+    pub fn energy_by(
+        &self,
+        method: EnergyMethod,
+        observable: &Observable,
+        options: &JobOptions,
+    ) -> Result<Energy> {
+        Energy::new(self, observable, Some(method), options)
+    }
+
+    /// The expectation value of an observable, in a circuit that has no parameters.
+    pub fn expectation_of(&self, observable: &Observable, options: &JobOptions) -> Result<f64> {
+        self.check_bound()?;
+        self.energy(observable, options)?.value(&[], options.network_options())
+    }
+}
+
+impl Energy {
+    fn new(
+        circuit: &Circuit,
+        observable: &Observable,
+        method: Option<EnergyMethod>,
+        options: &JobOptions,
+    ) -> Result<Self> {
+        circuit.check_unitary()?;
+        observable.check(circuit.num_qubits)?;
+        let dtype = options.chosen_dtype().unwrap_or(DType::C128);
+        if !dtype.is_complex() {
+            return Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}")));
+        }
+        let mut resources = Resources::new(options.network_options())?;
+        let device = resources.device().clone();
+        let network_options = options.network_options().clone().handle(&device);
+        let options = &options.clone().network(network_options).or_cache(&circuit.plans);
+        let search = Search::new(options, dtype, &resources)?;
+
+        let (constants, terms): (Vec<_>, Vec<_>) =
+            observable.terms.iter().cloned().partition(|term| term.factors.is_empty());
+        let linked = LinkedBlocks::new(circuit);
+        let usage = if circuit.parameters.is_empty() { Usage::Once } else { Usage::Often };
+        let chooser = Chooser::new(&linked, &search, usage, method, options, &resources)?;
+        let (method, cones, mut states) = match chooser.choose(circuit, terms, &mut resources)? {
+            Choice::State(whole) => (EnergyMethod::StateVector, Cones::default(), vec![*whole]),
+            Choice::Cones(cones) => (EnergyMethod::LightCones, cones, Vec::new()),
+        };
+        for group in cones.states.into_iter().map(Group::new) {
+            states.push(linked.cut_out(&linked.cone(&group), &group));
+        }
+        let states = states.iter().map(|(circuit, observable)| Adjoint::new(circuit, observable, options));
+        let plans = (&search, usage, dtype);
+        Ok(Self {
+            circuit: circuit.clone(),
+            method,
+            constant: constants.iter().fold(0.0, |sum, term| sum + term.weight),
+            states: states.collect::<Result<_>>()?,
+            networks: NetworkSum::new(cones.shapes, cones.networks, &linked.blocks, plans, &mut resources)?,
+            device,
+            memory_limit: resources.memory_limit(),
+        })
+    }
+
+    /// How it is computed.
+    pub fn method(&self) -> EnergyMethod {
+        self.method
+    }
+
+    /// The names of the parameters, in the order of their values and of the gradient.
+    pub fn parameters(&self) -> &[String] {
+        self.circuit.parameters()
+    }
+
+    /// The energy where the parameters have these values.
+    ///
+    /// `options` give the progress callback and the cancel flag. The device and the limit are those it was planned for.
+    pub fn value(&mut self, values: &[f64], options: &NetworkOptions) -> Result<f64> {
+        self.circuit.check_values(values)?;
+        let options = self.own_options(options);
+        let mut resources = Resources::new(&options)?;
+        let mut value = self.constant + self.networks.evaluate(values, None, &options, &mut resources)?;
+        for state in &mut self.states {
+            value += state.value(values, &mut resources)?;
+        }
+        Ok(value)
+    }
+
+    /// The energy and its derivative by each parameter, with the arguments of [`value`](Self::value).
+    ///
+    /// A derivative that is not finite, such as that of a square root at 0, is an error.
+    pub fn value_and_gradient(
+        &mut self,
+        values: &[f64],
+        options: &NetworkOptions,
+    ) -> Result<(f64, Vec<f64>)> {
+        self.circuit.check_values(values)?;
+        let options = self.own_options(options);
+        let mut resources = Resources::new(&options)?;
+        let mut gradient = vec![0.0; values.len()];
+        let mut value =
+            self.constant + self.networks.evaluate(values, Some(&mut gradient), &options, &mut resources)?;
+        for state in &mut self.states {
+            let (part, slopes) = state.value_and_gradient(values, &mut resources)?;
+            value += part;
+            gradient.iter_mut().zip(slopes).for_each(|(total, slope)| *total += slope);
+        }
+        match gradient.iter().position(|slope| !slope.is_finite()) {
+            None => Ok((value, gradient)),
+            Some(index) => Err(Error::Query(format!(
+                "the energy has no finite derivative by '{}' where that is {}",
+                self.parameters()[index],
+                values[index]
+            ))),
+        }
+    }
+
+    /// The options of a call, with the device and the memory limit of the plans.
+    fn own_options(&self, options: &NetworkOptions) -> NetworkOptions {
+        options.clone().handle(&self.device).memory_limit(self.memory_limit)
+    }
+}
+
+impl fmt::Debug for Energy {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Energy")
+            .field("method", &self.method)
+            .field("num_parameters", &self.parameters().len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The result of `work` for each item of a job that is being planned, computed on the device's threads.
+fn map_in_rounds<'a, T: Sync, U: Send>(
+    items: &'a [T],
+    resources: &mut Resources,
+    work: impl Fn(&'a T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let mut slots: Vec<_> = items.iter().map(|item| (item, None)).collect();
+    for round in slots.chunks_mut(CONES_PER_ROUND * resources.device().threads().max(1)) {
+        resources.report(0.0)?;
+        resources.for_each(round, |_, (item, result)| work(item).map(|found| *result = Some(found)))?;
+    }
+    Ok(slots.into_iter().filter_map(|(_, result)| result).collect())
+}
