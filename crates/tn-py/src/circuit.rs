@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 use crate::array::{self, Array};
+use crate::energy::{Energy, Observable};
 use crate::error::Result;
 use crate::jobs::{Object, Settings, object};
 use crate::plan::PlanCache;
@@ -66,7 +67,29 @@ impl Circuit {
         tensors.into_iter().map(|tensor| array::from_tensor(py, tensor)).collect()
     }
 
-    fn expectation<'py>(&self, paulis: &str, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
+    fn expectation_job<'py>(
+        &self,
+        paulis: &str,
+        settings: Settings<'py>,
+        action: &str,
+    ) -> Result<Object<'py>> {
         settings.perform(action, |options| self.0.expectation_job(paulis, options), object)
+    }
+
+    fn expectation(&self, paulis: &str, settings: Settings<'_>) -> Result<f64> {
+        settings.run(|options| self.0.expectation(paulis, options))
+    }
+
+    fn expectation_of(&self, observable: &Observable, settings: Settings<'_>) -> Result<f64> {
+        settings.run(|options| self.0.expectation_of(&observable.0, options))
+    }
+
+    fn energy(
+        &self,
+        observable: &Observable,
+        method: Option<&str>,
+        settings: Settings<'_>,
+    ) -> Result<Energy> {
+        Energy::new(&self.0, observable, method, &settings)
     }
 }

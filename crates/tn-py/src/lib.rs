@@ -6,6 +6,7 @@ mod builder;
 mod circuit;
 mod decompose;
 mod einsum;
+mod energy;
 mod error;
 mod finder;
 mod jobs;
@@ -27,6 +28,8 @@ mod module {
     use crate::decompose::decompose;
     #[pymodule_export]
     use crate::einsum::{contract, plain_einsum, rearranged};
+    #[pymodule_export]
+    use crate::energy::{Energy, Observable};
     #[pymodule_export]
     use crate::jobs::{Model, read_text};
     #[pymodule_export]

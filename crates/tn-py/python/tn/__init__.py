@@ -12,6 +12,7 @@ from ._angles import Angle, Parameter
 from ._circuit import Circuit
 from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, contract_decompose, decompose
 from ._einsum import einsum, einsum_path, stack, tensordot, transpose
+from ._energy import Energy
 from ._info import OptimizerInfo
 from ._jobs import Inference, Model
 from ._memory import BaseCUDAMemoryManager, MemoryPointer
@@ -41,6 +42,7 @@ __all__ = [
     "ComputeType",
     "DecompositionOptions",
     "Device",
+    "Energy",
     "GraphAlgo",
     "Inference",
     "Job",

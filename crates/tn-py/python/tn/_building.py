@@ -21,7 +21,7 @@ _Controls: TypeAlias = _Qubits | Mapping[int, int]
 class Buildable:
     """The methods that add a step to a circuit. Each returns the circuit, so calls can be chained.
 
-    A step that is refused changes nothing. The methods named after gates take their angles first, as Qiskit's do.
+    A step that is refused changes nothing. Those named after gates take their angles first, as Qiskit's do.
     """
 
     # The steps are what a pickle holds. At least one of the two native forms is there, and is up to date.

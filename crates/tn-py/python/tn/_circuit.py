@@ -12,9 +12,12 @@ from . import _tn
 from ._angles import Values, ordered_values
 from ._arrays import Array
 from ._building import Buildable
+from ._energy import Energy, Method
+from ._from_cirq import cirq_steps
 from ._from_qiskit import qiskit_steps
+from ._observables import Observable, pauli_sum
 from ._options import NetworkLike
-from ._request import Job, Parsed, circuit_request
+from ._request import Job, Parsed, circuit_request, string_list
 from ._search import Optimize
 
 _C = TypeVar("_C", bound="Circuit")
@@ -50,6 +53,17 @@ class Circuit(Buildable, Parsed):
         converted._start(qiskit_steps(circuit))
         return converted
 
+    @classmethod
+    def from_cirq(cls: type[_C], circuit: Any, qubit_order: Any = None) -> _C:
+        """Converts a Cirq circuit. Its qubits are sorted, unless `qubit_order` lists them as Cirq takes it.
+
+        The parameters are its symbols, sorted by name. Each measured qubit gets the next classical bit.
+        """
+        converted = cls.__new__(cls)
+        steps, converted._cirq_qubits = cirq_steps(circuit, qubit_order)
+        converted._start(steps)
+        return converted
+
     def __repr__(self) -> str:
         sizes = f"qubits={self.num_qubits}, gates={self.num_gates}, bits={self.num_bits}"
         return f"<tn.Circuit: {sizes}, parameters={len(self.parameters)}>"
@@ -76,7 +90,7 @@ class Circuit(Buildable, Parsed):
 
     @property
     def is_unitary(self) -> bool:
-        """Whether it ends in one state: no branch, no reset of a qubit in use, no gate after a measurement."""
+        """Whether it has no branch, no reset of a qubit in use and no gate after a measurement."""
         return self._native.is_unitary()
 
     def bind(self: _C, values: Values) -> _C:
@@ -111,7 +125,7 @@ class Circuit(Buildable, Parsed):
         optimize: Optimize = None,
     ) -> Job[Array]:
         """The job that `amplitudes` runs."""
-        perform = partial(self._native.amplitudes, _strings(bit_strings))
+        perform = partial(self._native.amplitudes, string_list(bit_strings))
         return Job(perform, circuit_request(dtype, options, optimize), np.asarray)
 
     def amplitudes_of_each(
@@ -124,7 +138,7 @@ class Circuit(Buildable, Parsed):
     ) -> list[Any]:
         """`amplitude` for each string. Those that leave the same qubits open are computed together."""
         with circuit_request(dtype, options, optimize).settings() as settings:
-            arrays = self._native.amplitudes_of_each(_strings(bit_strings), settings)
+            arrays = self._native.amplitudes_of_each(string_list(bit_strings), settings)
         return [array if array.ndim else array[()] for array in arrays]
 
     def amplitude(
@@ -140,14 +154,21 @@ class Circuit(Buildable, Parsed):
 
     def expectation(
         self,
-        paulis: str,
+        paulis: Observable,
         *,
         dtype: DTypeLike | None = None,
         options: NetworkLike = None,
         optimize: Optimize = None,
     ) -> float:
-        """The expectation value of a product of Pauli operators, with one of `IXYZ` for each qubit."""
-        return self.expectation_job(paulis, dtype=dtype, options=options, optimize=optimize).run()
+        """The expectation value of an observable.
+
+        That is a string with one of `IXYZ` for each qubit, a list of terms such as `("ZZ", [3, 7], 0.5)`
+        or of `(string, weight)` pairs, or a sum of Pauli operators from Qiskit or Cirq.
+        """
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            if isinstance(paulis, str):
+                return self._native.expectation(paulis, settings)
+            return self._native.expectation_of(pauli_sum(paulis, self._cirq_qubits).native(), settings)
 
     def expectation_job(
         self,
@@ -157,15 +178,27 @@ class Circuit(Buildable, Parsed):
         options: NetworkLike = None,
         optimize: Optimize = None,
     ) -> Job[float]:
-        """The job that `expectation` runs."""
-        perform = partial(self._native.expectation, paulis)
+        """The job that contracts the light cone of one Pauli string."""
+        if not isinstance(paulis, str):
+            raise TypeError("a job is one network, so it takes one Pauli string; use energy for a sum")
+        perform = partial(self._native.expectation_job, paulis)
         return Job(perform, circuit_request(dtype, options, optimize), float)
 
+    def energy(
+        self,
+        observable: Observable,
+        *,
+        method: Method | None = None,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Energy:
+        """Plans the expectation value as a function of the parameters, which also gives its gradient.
 
-def _strings(bit_strings: Iterable[str]) -> list[str]:
-    if isinstance(bit_strings, str):
-        raise TypeError("this takes a list of bit strings: put the one string in a list, or use amplitude")
-    return list(bit_strings)
+        `method` is "light_cones" or "state_vector". By default it is the one that is estimated to be cheaper.
+        """
+        terms = pauli_sum(observable, self._cirq_qubits)
+        return Energy(self, terms, method, circuit_request(dtype, options, optimize))
 
 
 def _hint(given: object) -> str:

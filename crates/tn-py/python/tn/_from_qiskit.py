@@ -1,5 +1,6 @@
 """Qiskit's circuits as steps. Qiskit is imported only once one of its circuits is at hand."""
 
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -142,9 +143,7 @@ class _Reader:
         if operation.name == "box":
             return self.circuit(operation.blocks[0], qubits, bits)
         if operation.name != "for_loop":
-            raise ValueError(
-                f"tn cannot run '{operation.name}'; of Qiskit's control flow it takes if_else, for_loop and box"
-            )
+            raise ValueError(f"tn cannot run '{operation.name}'; it runs if_else, for_loop and box")
         indices, counter, body = operation.params
         if counter is None or counter not in body.parameters:
             return _steps.repeated(self.circuit(body, qubits, bits), len(indices))
@@ -160,7 +159,8 @@ class _Reader:
     ) -> list[Step]:
         """A condition is a bit or a register with a value, or a classical expression."""
         if isinstance(condition, tuple):
-            return _steps.branch(self._equals(*condition, bit_indices), then, otherwise)
+            target, value = condition
+            return _steps.branch(self._equals(target, value, bit_indices), then, otherwise)
         if hasattr(condition, "var"):
             return _steps.branch(self._equals(condition.var, 0, bit_indices), otherwise, then)
         # A cast to a truth value asks whether its operand is not zero, as a condition does anyway.
@@ -240,7 +240,7 @@ def _formula(value: Any) -> Formula:
     if not value.parameters:
         return (real(value),)
     # This is the public way, but importing SymPy takes longer than most jobs.
-    import sympy
+    sympy = importlib.import_module("sympy")
 
     return sympy_formula(sympy.sympify(value.sympify()))
 

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from ._info import OptimizerInfo, Path, Problem
 from ._options import NetworkLike, Settings, network_settings
 from ._overflow import warn_of_overflow
 from ._search import Optimize, search_settings
+from ._turns import Turns
 
 _MARKS = ("is_conjugate", "is_constant", "requires_gradient")
 
@@ -52,8 +52,7 @@ class Network:
         self._search: Settings = {}
         self._native: _tn.Network | None = native
         self._problem = Problem(expression, [array.shape for array in arrays], native.dtype())
-        self._lock = threading.RLock()
-        self._user: int | None = None
+        self._turns = Turns("the network")
 
     def __enter__(self) -> "Network":
         return self
@@ -63,27 +62,15 @@ class Network:
 
     def free(self) -> None:
         """Lets go of the operands and the workspace. The network cannot be used afterwards."""
-        with self._alone():
+        with self._turns:
             self._native = None
             self._operands = []
             self._copied = {}
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """`_user` is the process in which a call is running. A forked child would wait for ever."""
-        if self._user not in (None, os.getpid()):
-            raise RuntimeError("the network was in use when this process was forked: make a new one")
-        with self._lock:
-            outer, self._user = self._user, os.getpid()
-            try:
-                yield
-            finally:
-                self._user = outer
-
-    @contextmanager
     def _turn(self, stream: None = None, release_workspace: bool = False) -> Iterator[_tn.Network]:
         check_stream(stream)
-        with self._alone(), self._progress:
+        with self._turns, self._progress:
             if (native := self._native) is None:
                 raise RuntimeError("the network has been freed")
             for given, lent in self._copied.values():

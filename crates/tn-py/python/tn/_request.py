@@ -1,7 +1,9 @@
 """What the questions to circuits and to models share."""
 
+import operator
 import os
-from collections.abc import Callable, Iterator
+import secrets
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -13,9 +15,11 @@ from . import _tn
 from ._expression import Expression
 from ._info import OptimizerInfo, Problem
 from ._options import NetworkLike, Settings, network_settings
+from ._progress import Progress
 from ._search import Optimize, search_settings
 
 File = str | os.PathLike[str]
+Seed = int | np.random.Generator | None
 _T = TypeVar("_T", bound="Parsed")
 _Answer = TypeVar("_Answer")
 _Settings = tuple[str, Settings, Settings]
@@ -32,9 +36,14 @@ class Request:
     @contextmanager
     def settings(self) -> Iterator[_Settings]:
         """The request as the native half reads it. Its progress shows while the context lasts."""
-        network, progress = network_settings(self.options)
+        settings, progress = self.lasting_settings()
         with progress:
-            yield np.dtype(self.dtype).name, network, search_settings(self.optimize)
+            yield settings
+
+    def lasting_settings(self) -> tuple[_Settings, Progress]:
+        """The same for an object that makes many calls. It keeps the `Progress`, and enters it for each."""
+        network, progress = network_settings(self.options)
+        return (np.dtype(self.dtype).name, network, search_settings(self.optimize)), progress
 
 
 def circuit_request(dtype: DTypeLike | None, options: NetworkLike, optimize: Optimize) -> Request:
@@ -96,6 +105,24 @@ class Job(Generic[_Answer]):
     def _call(self, action: str) -> Any:
         with self._request.settings() as settings:
             return self._perform(settings, action)
+
+
+def seed_number(seed: Seed) -> int:
+    """The seed itself, one drawn from a generator, or a fresh one for `None`."""
+    if seed is None:
+        return secrets.randbits(64)
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**64, dtype=np.uint64))
+    number = operator.index(seed)
+    if not 0 <= number < 2**64:
+        raise ValueError(f"a seed must be from 0 to 2**64 - 1, not {number}")
+    return number
+
+
+def string_list(bit_strings: Iterable[str]) -> list[str]:
+    if isinstance(bit_strings, str):
+        raise TypeError("this takes a list of bit strings: put the one string in a list, or use amplitude")
+    return list(bit_strings)
 
 
 def existing(path: File) -> File:

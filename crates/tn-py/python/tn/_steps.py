@@ -10,7 +10,7 @@
     ("text", text)                         starts from a parsed circuit
     ("bind", values)                       gives all parameters so far their values
 
-An angle is a float or a `Formula`. Released pickles hold these forms, so they may be added to but not changed.
+An angle is a float or a `Formula`. Pickles hold these forms, so they may be added to but not changed.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,11 @@ def matrix(entries: ArrayLike, qubits: Sequence[int]) -> Step:
         raise ValueError(
             f"a matrix on the qubits {list(qubits)} must have the shape {order, order}, not {array.shape}"
         )
-    return ("matrix", array, tuple(qubits)) if qubits else phase(float(np.angle(array[0, 0])))
+    if qubits:
+        return ("matrix", array, tuple(qubits))
+    if not np.isclose(abs(array[0, 0]), 1):
+        raise ValueError(f"a gate's matrix is not unitary: its one entry is {array[0, 0]}")
+    return phase(float(np.angle(array[0, 0])))
 
 
 def check_matrix_qubits(count: int) -> None:
@@ -106,9 +110,9 @@ def branch(condition: Condition, then: list[Step], otherwise: list[Step]) -> lis
     return [("if", condition), *then, *([("else",), *otherwise] if otherwise else []), ("end",)]
 
 
-def equals(bits: Sequence[int], value: int) -> Condition:
-    """The condition that the bits, lowest first, spell this number."""
-    if not 0 <= value < 2 ** len(bits):
+def equals(bits: Sequence[int], value: int, mask: int = -1) -> Condition:
+    """The condition that the bits, lowest first, spell this number. Those outside the mask count as 0."""
+    if value & ~(mask & (2 ** len(bits) - 1)):
         # No bit has both values, so this never holds.
         return [(bits[0], False), (bits[0], True)]
-    return [(bit, bool(value >> place & 1)) for place, bit in enumerate(bits)]
+    return [(bit, bool(value >> place & 1)) for place, bit in enumerate(bits) if mask >> place & 1]

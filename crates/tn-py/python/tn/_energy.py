@@ -1,0 +1,73 @@
+"""An expectation value as a function of a circuit's parameters."""
+
+from typing import Any, Literal
+
+from ._angles import Values, ordered_values
+from ._arrays import Array
+from ._building import Buildable
+from ._observables import PauliSum
+from ._pickles import stamped, unstamped
+from ._request import Request
+from ._turns import Turns
+
+Method = Literal["light_cones", "state_vector"]
+
+
+class Energy:
+    """The expectation value of an observable as a function of a circuit's parameters, from `Circuit.energy`.
+
+    It is planned once. Gates that are added to the circuit afterwards do not reach it.
+    """
+
+    def __init__(
+        self, circuit: Buildable, observable: PauliSum, method: Method | None, request: Request
+    ) -> None:
+        self._circuit = circuit.copy()
+        self._observable = observable
+        self._wanted_method = method
+        self._request = request
+        self._turns = Turns("the energy")
+        settings, self._progress = request.lasting_settings()
+        with self._progress:
+            self._native = circuit._native.energy(observable.native(), method, settings)
+        self._method = self._native.method()
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the parameters, in the order of the values and of the gradient."""
+        return self._circuit._native.parameters()
+
+    @property
+    def method(self) -> Method:
+        """Whether each term contracts its own light cone, or one state vector serves them all."""
+        return self._method
+
+    def __call__(self, values: Values = ()) -> float:
+        """The value, for one number for each parameter: in their order, or in a dictionary by name."""
+        numbers = ordered_values(values, self._circuit._native.parameters)
+        with self._turns, self._progress:
+            return self._native.value(numbers)
+
+    def value_and_gradient(self, values: Values) -> tuple[float, Array]:
+        """The value and its exact gradient, as SciPy's `minimize` wants them with `jac=True`."""
+        numbers = ordered_values(values, self._circuit._native.parameters)
+        with self._turns, self._progress:
+            return self._native.value_and_gradient(numbers)
+
+    def __repr__(self) -> str:
+        return f"<tn.Energy: parameters={len(self.parameters)}, method={self.method}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(
+            {
+                "circuit": self._circuit,
+                "observable": self._observable._asdict(),
+                "method": self._wanted_method,
+                "request": vars(self._request),
+            }
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = unstamped(self, state)
+        observable = PauliSum(**state["observable"])
+        Energy.__init__(self, state["circuit"], observable, state["method"], Request(**state["request"]))
