@@ -1,0 +1,41 @@
+//! The limits on a state's bonds.
+
+use crate::{Error, Result};
+
+/// How far a matrix product state is truncated. The stricter limit wins, and one Schmidt value always stays.
+///
+/// By default only rounding noise is dropped, so the state is exact and its bonds grow as far as they must.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct MpsOptions {
+    pub(super) max_extent: Option<usize>,
+    pub(super) discarded_weight_cutoff: f64,
+}
+
+impl MpsOptions {
+    /// No truncation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps at most this many Schmidt values on each bond.
+    pub fn max_extent(self, extent: usize) -> Self {
+        Self { max_extent: Some(extent), ..self }
+    }
+
+    /// Each split drops its least Schmidt values while their share of the sum of squares stays below this.
+    pub fn discarded_weight_cutoff(self, discarded_weight_cutoff: f64) -> Self {
+        Self { discarded_weight_cutoff, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if self.max_extent == Some(0) {
+            return Err(Error::Query("max_extent must be at least 1".into()));
+        }
+        let cutoff = self.discarded_weight_cutoff;
+        if !(0.0..=1.0).contains(&cutoff) {
+            return Err(Error::Query(format!("discarded_weight_cutoff must be from 0 to 1, not {cutoff}")));
+        }
+        Ok(())
+    }
+}
