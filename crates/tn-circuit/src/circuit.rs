@@ -226,8 +226,7 @@ impl Circuit {
 
     /// The job that [`expectation`](Self::expectation) runs.
     pub fn expectation_job(&self, paulis: &str, options: &JobOptions) -> Result<ExpectationJob> {
-        let contraction = self.expectation_network(paulis, options.chosen_dtype())?;
-        Ok(ExpectationJob { contraction, options: options.clone().or_cache(&self.plans) })
+        ExpectationJob::new(self, paulis, options.clone().or_cache(&self.plans))
     }
 
     /// The network that [`expectation`](Self::expectation) contracts. It has only the operator's light cone.

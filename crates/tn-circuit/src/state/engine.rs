@@ -13,9 +13,9 @@ use super::fusion::Limits;
 use super::scalar::Amplitude;
 use crate::{Error, Result};
 
-/// A tile takes this share of a thread's cache. A sweep holds two or three of them there, and larger ones would
-/// spill; smaller ones need more passes over memory.
-const TILE_CACHE_SHARE: usize = 4;
+/// A tile takes half of a thread's cache, since a step reads one and writes another, but no more than this. Smaller
+/// tiles need more passes over memory, and larger ones leave no room for the third tile of a reverse pass.
+const MAX_TILE_BYTES: usize = 256 << 10;
 /// A state of up to this many qubits is one tile, on one thread. Smaller tiles would share more of the work, but
 /// each step on them would be too short to pay for starting it.
 const MIN_TILE_QUBITS: usize = 12;
@@ -24,10 +24,6 @@ const MIN_OUTER_QUBITS: usize = 2;
 /// A tile lies in memory in runs of this many bytes. Longer runs are fetched faster, but leave a pass less choice
 /// of qubits.
 const RUN_BYTES: usize = 512;
-/// Setting up a block takes as long as this many multiply-adds. A higher number makes blocks larger on small states.
-const SETUP_COST: f64 = 3e4;
-/// The share of a large product's speed that the kernels reach on a block.
-const KERNEL_EFFICIENCY: f64 = 0.9;
 /// The time to place a gate in a block and to multiply it in.
 const SECONDS_PER_GATE: f64 = 1.5e-6;
 /// No more kernels than this are remembered. More save preparing some again, but each holds a few kilobytes.
@@ -127,12 +123,12 @@ pub(super) struct Engine {
 }
 
 /// Whether a device has the kernels that work on tiles.
-pub(super) fn has_kernels(device: &Device) -> bool {
+pub(crate) fn has_kernels(device: &Device) -> bool {
     device.is_host() && device.info().hints.cache_bytes > 0
 }
 
 /// The element type of a circuit's job.
-pub(super) fn complex_type(chosen: Option<DType>) -> Result<DType> {
+pub(crate) fn complex_type(chosen: Option<DType>) -> Result<DType> {
     match chosen.unwrap_or(DType::C128) {
         dtype if dtype.is_complex() => Ok(dtype),
         dtype => Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}"))),
@@ -173,24 +169,13 @@ impl Engine {
     pub(super) fn limits(&self, num_qubits: usize) -> Limits {
         let hints = self.host.device().info().hints;
         let qubits_in = |bytes: usize| (bytes / self.dtype.size()).max(1).ilog2() as usize;
-        let fitting = qubits_in(hints.cache_bytes / TILE_CACHE_SHARE).max(MIN_TILE_QUBITS);
+        let fitting = qubits_in(MAX_TILE_BYTES.min(hints.cache_bytes / 2)).max(MIN_TILE_QUBITS);
         let sharing = num_qubits.saturating_sub(MIN_OUTER_QUBITS).max(MIN_TILE_QUBITS);
-        // The longer a step takes, the more a large table and a long search repay.
-        let (table_bits, breadth, reach) = match num_qubits {
-            ..10 => (6, 1, 32),
-            10..14 => (8, 2, 64),
-            14..18 => (8, 6, 256),
-            _ => (10, 32, 1024),
-        };
         Limits {
-            num_qubits,
             tile_qubits: num_qubits.min(fitting).min(sharing),
             run_qubits: qubits_in(RUN_BYTES),
             lane_qubits: qubits_in(hints.vector_bytes),
-            table_bits,
-            setup_cost: SETUP_COST,
-            breadth,
-            reach,
+            ..Limits::new(num_qubits)
         }
     }
 
@@ -203,7 +188,7 @@ impl Engine {
     /// The modelled time of this many complex multiply-adds in kernels, and of fusing this many gates.
     pub(super) fn seconds(&self, num_qubits: usize, multiply_adds: f64, num_gates: usize) -> f64 {
         let info = self.host.device().info();
-        let flops_per_thread = KERNEL_EFFICIENCY * info.rates.flops_per_second / info.threads as f64;
+        let flops_per_thread = info.rates.flops_per_second / info.threads as f64;
         // A complex multiply-add is eight operations, and those in single precision take half the time.
         let flops = multiply_adds * self.dtype.size() as f64 / 2.0;
         flops / (flops_per_thread * self.num_threads(num_qubits)) + SECONDS_PER_GATE * num_gates as f64

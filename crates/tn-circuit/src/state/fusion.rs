@@ -22,14 +22,19 @@ const WINDOW: usize = 2048;
 const DIAGONAL_WORTH: f64 = 0.1;
 /// Reading and writing an amplitude in cache takes as long as this many multiply-adds. A higher number makes blocks
 /// larger. It was measured on Zen 3, from the times of blocks with one to four targets.
-const MOVE_COST: f64 = 2.5;
+const MOVE_COST: f64 = 5.7;
 /// Fetching an amplitude into a tile and putting it back takes as long as this many multiply-adds.
 const PASS_COST: f64 = 20.0;
+/// Setting up a block takes as long as this many multiply-adds. A higher number makes blocks larger on small states.
+const SETUP_COST: f64 = 3e4;
 /// A plain loop takes this many times as long for a multiply-add as a kernel does.
 const SCALAR_COST: f64 = 10.0;
 /// A block stops growing once its gates for each unit of cost fall below this share of the best so far. A lower
 /// share finds more of the large blocks that pay, but takes longer.
 const WORTH_GROWING: f64 = 0.7;
+/// A block is grown from one more first gate for each this much breadth. More starts find better blocks, but each is
+/// a search of its own.
+const BREADTH_PER_START: usize = 4;
 /// A gate that is too wide for a block skips the amplitudes where it is off if it has this many controls. With
 /// fewer, a kernel over all amplitudes is faster than a plain loop over some.
 const MIN_SKIPPING_CONTROLS: usize = 3;
@@ -136,6 +141,27 @@ pub(super) fn passes<'a>(gates: &'a [Gate], limits: &'a Limits) -> impl Iterator
 }
 
 impl Limits {
+    /// The limits for a state that is one tile, and needs no lanes.
+    pub(super) fn new(num_qubits: usize) -> Self {
+        // The longer a step takes, the more a large table and a long search repay.
+        let (table_bits, breadth, reach) = match num_qubits {
+            ..10 => (6, 1, 32),
+            10..14 => (8, 2, 64),
+            14..18 => (8, 6, 256),
+            _ => (10, 32, 1024),
+        };
+        Self {
+            num_qubits,
+            tile_qubits: num_qubits,
+            run_qubits: 0,
+            lane_qubits: 0,
+            table_bits,
+            setup_cost: SETUP_COST,
+            breadth,
+            reach,
+        }
+    }
+
     /// The time of a pass, in multiply-adds.
     pub(super) fn cost(&self, pass: &Pass) -> f64 {
         let block_cost = |block: &Block| match bits::count(block.controls) {
@@ -226,14 +252,20 @@ impl Limits {
     fn best_targets(&self, waiting: &[Footprint]) -> Room {
         let room = Room { targets: 0, lanes: 0, table_bits: Some(self.table_bits) };
         let mut best = (0.0, room);
-        let mut haul = self.scan(waiting, room, |_| {});
-        while let Some(larger) = self.grown(waiting, room, &haul, self.table_bits / 2) {
-            haul = larger;
-            let rate = if haul.flips_any { haul.worth / self.block_cost(haul.targets) } else { 0.0 };
-            if rate > best.0 {
-                best = (rate, Room { targets: haul.targets, ..room });
-            } else if rate <= WORTH_GROWING * best.0 {
-                break;
+        let starts = self.scan(waiting, room, |_| {}).wishes;
+        for &targets in starts.iter().take(self.breadth.div_ceil(BREADTH_PER_START)) {
+            let first = self.scan(waiting, Room { targets, ..room }, |_| {});
+            let grow = |haul: &Haul| self.grown(waiting, room, haul, self.table_bits / 2);
+            let mut top_rate = 0.0;
+            for haul in std::iter::successors(Some(first), grow) {
+                let rate = if haul.flips_any { haul.worth / self.block_cost(haul.targets) } else { 0.0 };
+                if rate > best.0 {
+                    best = (rate, Room { targets: haul.targets, ..room });
+                }
+                if rate <= WORTH_GROWING * top_rate {
+                    break;
+                }
+                top_rate = rate.max(top_rate);
             }
         }
         // The first gate always fits by itself, so that every block takes something.

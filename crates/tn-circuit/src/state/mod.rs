@@ -6,12 +6,20 @@
 //! | `fusion`, `table` | from gates to passes of blocks, and to each block's matrices |
 //! | `sweep`, `tiles`, `engine` | a pass over the state, tile by tile, on the device's kernels |
 //! | `paulis`, `scalar` | plain loops, for observables and for gates that change few amplitudes |
+//! | `ordered`, `rival` | the same blocks as a network, and the choice between a state vector and a search |
+//!
+//! A [`StateVector`] is the fastest way on the host. A job that must have a network, for a plan, a plot, a checkpoint
+//! or another device, takes a [`TimeOrdered`] one instead: [`TimeOrdered::new`] makes it for given bit strings,
+//! [`TimeOrdered::plan`] gives it its ready path, and [`TimeOrdered::amplitudes`] reads the answer. [`seconds`] is
+//! the modelled time of either, and a [`Rival`] holds that against a simplified network.
 
 mod adjoint;
 mod bits;
 mod engine;
 mod fusion;
+mod ordered;
 mod paulis;
+mod rival;
 mod scalar;
 mod sweep;
 mod table;
@@ -24,7 +32,10 @@ use tn::JobOptions;
 
 pub(crate) use self::adjoint::Adjoint;
 use self::engine::Engine;
+pub(crate) use self::engine::{complex_type, has_kernels};
 use self::fusion::Limits;
+pub(crate) use self::ordered::{TimeOrdered, finish_as};
+pub(crate) use self::rival::Rival;
 pub(crate) use self::vector::StateVector;
 use crate::gate::{self, Gate};
 

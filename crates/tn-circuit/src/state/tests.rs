@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use fastrand::Rng;
 use tn::{Complex64, DType, Device, JobOptions, NetworkOptions, Resources};
 
-use super::{Adjoint, StateVector};
+use super::{Adjoint, StateVector, TimeOrdered};
 use crate::gate::Gate;
 use crate::matrix::{ONE, ZERO};
 use crate::{Angle, Circuit, CircuitBuilder, GateKind, Observable};
@@ -172,6 +172,29 @@ fn large_matrices_match() {
             distance(&after, &dense_step(&before, &gates[gates.len() - 1])) < 1e-12,
             "{num_targets} targets"
         );
+    }
+}
+
+#[test]
+fn the_network_in_order_of_time_is_right_and_no_wider_than_the_state() {
+    let mut rng = Rng::with_seed(8);
+    for bit_strings in [&["1"][..], &["*0*"], &["1*00110", "0*00100"], &["010011010"]] {
+        let num_qubits = bit_strings[0].len();
+        let mut builder = random_circuit(num_qubits, 40, 0, &mut rng);
+        for (name, angles) in [("x", &[][..]), ("u", &[1e-9, 2.0, 0.3]), ("p", &[0.4])] {
+            let kind = GateKind::named(name).unwrap().controlled(num_qubits - 1);
+            builder.gate(kind, angles, &some_qubits(num_qubits, num_qubits, &mut rng)).unwrap();
+        }
+        let mut gates = builder.finish().unwrap().gates().unwrap();
+        gates.retain(|gate| gate.targets().len() == 1 || gate.qubits.len() + 2 <= num_qubits);
+        let letters: Vec<&[u8]> = bit_strings.iter().map(|string| string.as_bytes()).collect();
+        let ordered = TimeOrdered::new(&gates, ONE, &letters, DType::C128).unwrap();
+        let mut network = ordered.contraction.network(NetworkOptions::new()).unwrap();
+        assert!(ordered.plan(&mut network, &tn::OptimizerOptions::new()).unwrap().width <= num_qubits as f64);
+        let found = ordered.amplitudes(network.run(&tn::Task::value()).unwrap()).unwrap();
+        let expected = state_after(num_qubits, &gates, &JobOptions::new()).amplitudes(bit_strings).unwrap();
+        assert_eq!(found.shape(), expected.shape());
+        assert!(distance(&found.to_vec().unwrap(), &expected.to_vec().unwrap()) < 1e-13, "{bit_strings:?}");
     }
 }
 

@@ -154,24 +154,31 @@ impl StateVector {
     ///
     /// One string that leaves all qubits open gets the state's own storage.
     pub(crate) fn amplitudes(&self, bit_strings: &[impl AsRef<str>]) -> Result<Tensor> {
-        let bit_strings = strings::bits(bit_strings, self.num_qubits)?;
-        let open = strings::open_qubits(bit_strings[0]);
-        let mut shape = vec![2; 1 + open.len()];
-        shape[0] = bit_strings.len();
-        if shape[0] == 1 && open.len() == self.num_qubits {
-            return Ok(self.amplitudes.reshape(&shape)?);
-        }
-        let open: usize = open.into_iter().map(|qubit| bits::of_qubit(self.num_qubits, qubit)).sum();
-        let mut rows = Tensor::empty(&shape, self.engine.dtype, self.amplitudes.device())?;
-        with_amplitude!(self.engine.dtype, T => {
-            let amplitudes = self.amplitudes.as_slice::<T>()?;
-            for (row, letters) in rows.as_mut_slice::<T>()?.chunks_mut(1 << bits::count(open)).zip(bit_strings) {
-                let start = letters.iter().fold(0, |index, &letter| 2 * index + usize::from(letter == b'1'));
-                for (entry, offset) in row.iter_mut().zip(bits::subsets(open)) {
-                    *entry = amplitudes[start | offset];
-                }
-            }
-        });
-        Ok(rows)
+        rows_of(&self.amplitudes, &strings::bits(bit_strings, self.num_qubits)?)
     }
+}
+
+/// The amplitudes of checked bit strings in a packed state on the host, with one axis for the strings and one for
+/// each open qubit.
+pub(super) fn rows_of(state: &Tensor, bit_strings: &[&[u8]]) -> Result<Tensor> {
+    let index_of = |letters: &[u8], one: u8| {
+        letters.iter().fold(0, |index, &letter| 2 * index + usize::from(letter == one))
+    };
+    let open = index_of(bit_strings[0], strings::OPEN);
+    let mut shape = vec![2; 1 + bits::count(open)];
+    shape[0] = bit_strings.len();
+    if shape[0] == 1 && open == state.len() - 1 {
+        return Ok(state.reshape(&shape)?);
+    }
+    let mut rows = Tensor::empty(&shape, state.dtype(), state.device())?;
+    with_amplitude!(state.dtype(), T => {
+        let amplitudes = state.as_slice::<T>()?;
+        for (row, letters) in rows.as_mut_slice::<T>()?.chunks_mut(1 << bits::count(open)).zip(bit_strings) {
+            let start = index_of(letters, b'1');
+            for (entry, offset) in row.iter_mut().zip(bits::subsets(open)) {
+                *entry = amplitudes[start | offset];
+            }
+        }
+    });
+    Ok(rows)
 }
