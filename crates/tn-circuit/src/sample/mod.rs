@@ -1,8 +1,132 @@
 //! Exact samples of a circuit's measurements.
+//!
+//! A circuit becomes a `script`, which falls into independent `parts`. Each part is drawn from a state `vector`, in
+//! `branches` of shots, or `gate_by_gate` from amplitudes, whichever is modelled faster. The models use fixed rates
+//! and no clock, so the choice is the same on every run and on any number of threads.
 
 pub(crate) mod branches;
+mod gate_by_gate;
+mod meter;
+mod parts;
 pub(crate) mod random;
 mod samples;
 pub(crate) mod script;
+pub(crate) mod search;
+mod vector;
 
-pub use samples::Samples;
+use tn::plan::{Path, Slicing};
+use tn::{JobOptions, Resources};
+
+use self::gate_by_gate::Program;
+use self::meter::Meter;
+use self::parts::Part;
+pub use self::samples::Samples;
+use self::script::{Columns, Script};
+use crate::{Circuit, Error, Result};
+
+impl Circuit {
+    /// Runs the circuit `shots` times, and reports the outcomes. They follow the exact distribution, and the same
+    /// seed gives the same rows on any number of threads.
+    ///
+    /// A circuit that [`is_unitary`](Self::is_unitary) has one column for each qubit, whether it measures them or
+    /// not. Any other has one for each classical bit, as in [`sample_bits`](Self::sample_bits).
+    ///
+    /// ```
+    /// use tn_circuit::{CircuitBuilder, GateKind};
+    ///
+    /// let [h, cx] = ["h", "cx"].map(|name| GateKind::named(name).unwrap());
+    /// let mut builder = CircuitBuilder::default();
+    /// builder.add_qubits(2)?;
+    /// builder.gate(h, &[], &[0])?;
+    /// builder.gate(cx, &[], &[0, 1])?;
+    /// let counts = builder.finish()?.sample(1000, 1, &tn::JobOptions::new())?.counts();
+    /// assert_eq!(counts["00"] + counts["11"], 1000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn sample(&self, shots: usize, seed: u64, options: &JobOptions) -> Result<Samples> {
+        sample(&Script::new(self, Columns::of(self))?, shots, seed, options)
+    }
+
+    /// As [`sample`](Self::sample), but always with one column for each classical bit.
+    ///
+    /// A bit holds the outcome of the last measurement into it, or 0 if there was none.
+    pub fn sample_bits(&self, shots: usize, seed: u64, options: &JobOptions) -> Result<Samples> {
+        sample(&Script::new(self, Columns::Bits)?, shots, seed, options)
+    }
+}
+
+/// How one part of a circuit is sampled.
+enum Method {
+    /// From a state vector, in this modelled time.
+    Vector(f64),
+    GateByGate(Program),
+}
+
+impl Method {
+    fn choose(script: &Script, shots: usize, options: &JobOptions, meter: &Meter) -> Result<Self> {
+        let seconds = vector::seconds(script, shots, options);
+        match (Program::plan(script, shots, seconds, options, meter)?, seconds) {
+            (Some(program), _) => Ok(Self::GateByGate(program)),
+            (None, Some(seconds)) => Ok(Self::Vector(seconds)),
+            (None, None) => Err(Error::Query(format!(
+                "the circuit is too entangled to sample exactly: a state vector of {} qubits does not fit the \
+                 memory limit, and its amplitudes would take centuries; a matrix product state gives approximate \
+                 samples",
+                script.num_qubits
+            ))),
+        }
+    }
+
+    fn seconds(&self) -> f64 {
+        match self {
+            Self::Vector(seconds) => *seconds,
+            Self::GateByGate(program) => program.seconds(),
+        }
+    }
+}
+
+fn sample(script: &Script, shots: usize, seed: u64, options: &JobOptions) -> Result<Samples> {
+    check_options(options)?;
+    let memory_limit = Resources::new(options.network_options())?.memory_limit();
+    let num_columns = script.num_columns;
+    let table_bytes = Samples::check_size(shots, num_columns, memory_limit)?;
+    let meter = Meter::new(options.network_options(), memory_limit - table_bytes)?;
+    let options = options.clone().network(meter.quiet_options());
+
+    let parts = if shots == 0 { Vec::new() } else { parts::split(script) };
+    let choose = |part: &Part| Method::choose(&part.script, shots, &options, &meter);
+    let methods = parts.iter().map(choose).collect::<Result<Vec<_>>>()?;
+    let mut meters = meter.shares(methods.iter().map(Method::seconds).sum());
+
+    let mut bits = vec![0; shots * num_columns];
+    for (index, (part, method)) in (0..).zip(parts.iter().zip(&methods)) {
+        let meter = meters.next(method.seconds())?;
+        let mut rng = random::stream(seed, index);
+        let samples = match method {
+            Method::Vector(_) => vector::sample(&part.script, shots, &mut rng, &options, &meter)?,
+            Method::GateByGate(program) => program.sample(shots, &mut rng, &options, &meter)?,
+        };
+        if part.columns.len() == num_columns {
+            return Ok(samples);
+        }
+        for (row, outcomes) in bits.chunks_mut(num_columns).zip(samples.bits().chunks(part.columns.len())) {
+            part.columns.iter().zip(outcomes).for_each(|(&column, &outcome)| row[column] = outcome);
+        }
+    }
+    Ok(Samples::new(shots, num_columns, bits))
+}
+
+/// Refuses the options that only some methods would notice, so that an error does not depend on the method.
+pub(crate) fn check_options(options: &JobOptions) -> Result<()> {
+    if let Some(dtype) = options.chosen_dtype().filter(|dtype| !dtype.is_complex()) {
+        return Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}")));
+    }
+    let optimizer = options.optimizer_options();
+    optimizer.validate().map_err(tn::Error::from)?;
+    if !matches!((&optimizer.path, &optimizer.slicing), (Path::Search(_), Slicing::Search(_))) {
+        return Err(Error::Query(
+            "this job chooses its own networks, so it takes no ready path or slices".into(),
+        ));
+    }
+    Ok(())
+}
