@@ -7,17 +7,22 @@
 use tn::{Complex64, JobOptions, Resources, Tensor};
 
 use super::engine::Engine;
+use super::fusion::{self, Limits};
 use super::paulis::PauliSum;
 use super::scalar::{Amplitude, with_amplitude};
 use super::sweep::{Context, Step, Sweep};
 use super::tiles::ScratchPool;
-use super::{fusion, vector};
+use super::vector;
 use crate::gate::{self, Gate};
 use crate::operation::{Operation, ParametricGate};
 use crate::{Circuit, Observable, Result};
 
 /// The way back takes this many times as long as the way forward: two states are undone, and then multiplied.
-const BACKWARD_COST: f64 = 3.3;
+const BACKWARD_COST: f64 = 3.0;
+/// Starting a block that has been planned takes as long as this many multiply-adds.
+const PLANNED_SETUP_COST: f64 = 5e3;
+/// The time to compute a gate's matrix and to multiply it into its block.
+const SECONDS_PER_GATE: f64 = 0.3e-6;
 
 /// The expectation value of an observable as a function of a circuit's parameters.
 ///
@@ -70,8 +75,11 @@ impl Adjoint {
         let num_ways = if circuit.parameters.is_empty() { 1.0 } else { 1.0 + BACKWARD_COST };
         let observable_cost =
             PauliSum::new(num_qubits, &observable.terms).cost() * (num_qubits as f64).exp2();
-        let one_way = super::seconds_of_fused(&engine, num_qubits, &gates);
-        Some(num_ways * one_way + engine.seconds(num_qubits, observable_cost, 0))
+        let limits = engine.limits(num_qubits);
+        let planned = Limits { setup_cost: PLANNED_SETUP_COST, ..limits };
+        let cost: f64 = super::rough_passes(&gates, &limits).iter().map(|pass| planned.cost(pass)).sum();
+        let one_way = engine.seconds(num_qubits, cost) + SECONDS_PER_GATE * gates.len() as f64;
+        Some(num_ways * one_way + engine.seconds(num_qubits, observable_cost))
     }
 
     fn checked_engine(circuit: &Circuit, observable: &Observable, options: &JobOptions) -> Result<Engine> {

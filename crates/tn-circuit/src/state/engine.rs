@@ -11,6 +11,7 @@ use tn::{DType, Device, JobOptions, Layout, Resources};
 use super::bits;
 use super::fusion::Limits;
 use super::scalar::Amplitude;
+use super::tiles::SHARE_BITS;
 use crate::{Error, Result};
 
 /// A tile takes half of a thread's cache, since a step reads one and writes another, but no more than this. Smaller
@@ -24,8 +25,8 @@ const MIN_OUTER_QUBITS: usize = 2;
 /// A tile lies in memory in runs of this many bytes. Longer runs are fetched faster, but leave a pass less choice
 /// of qubits.
 const RUN_BYTES: usize = 512;
-/// The time to place a gate in a block and to multiply it in.
-const SECONDS_PER_GATE: f64 = 1.5e-6;
+/// A pass holds its tables in double precision and in the state's type, which is at most this many times the latter.
+const TABLE_COPIES: usize = 3;
 /// No more kernels than this are remembered. More save preparing some again, but each holds a few kilobytes.
 const MAX_KERNELS: usize = 4096;
 /// No state has more qubits than this, so that an index and a count of bytes never overflow.
@@ -146,16 +147,20 @@ impl Engine {
         Ok(Self { host, dtype, kernels: Mutex::default() })
     }
 
-    /// Checks that the memory limit has room for this many states, and for the tiles that each thread holds.
+    /// Checks that the memory limit has room for a sweep forward over one state, or backward over two.
     pub(super) fn check_room(&self, num_qubits: usize, num_states: usize) -> Result<()> {
-        let tile_qubits = self.limits(num_qubits).tile_qubits;
-        let tiles = self.num_threads(num_qubits) * (num_states + 1) as f64 * (tile_qubits as f64).exp2();
-        let states = num_states as f64 * (num_qubits as f64).exp2();
-        let bytes = (states + tiles) * self.dtype.size() as f64;
-        let limit = self.host.memory_limit() as f64;
         if num_qubits > MAX_QUBITS {
             return Err(Error::Query(format!("no memory holds a state vector of {num_qubits} qubits")));
         }
+        // Each thread has a copy of each state's tile and a spare one. A pass's tables, and the sums that each share
+        // has on the way back, are about as large as a tile.
+        let tile_qubits = self.limits(num_qubits).tile_qubits;
+        let num_sums = if num_states > 1 { 1 << SHARE_BITS.min(num_qubits - tile_qubits) } else { 0 };
+        let num_tiles =
+            self.num_threads(num_qubits) * (num_states + 1) as f64 + (TABLE_COPIES + num_sums) as f64;
+        let states = num_states as f64 * (num_qubits as f64).exp2();
+        let bytes = (states + num_tiles * (tile_qubits as f64).exp2()) * self.dtype.size() as f64;
+        let limit = self.host.memory_limit() as f64;
         if bytes <= limit {
             return Ok(());
         }
@@ -185,13 +190,13 @@ impl Engine {
         (self.host.device().threads() as f64).min((outer_qubits as f64).exp2())
     }
 
-    /// The modelled time of this many complex multiply-adds in kernels, and of fusing this many gates.
-    pub(super) fn seconds(&self, num_qubits: usize, multiply_adds: f64, num_gates: usize) -> f64 {
+    /// The modelled time of this many complex multiply-adds in kernels.
+    pub(super) fn seconds(&self, num_qubits: usize, multiply_adds: f64) -> f64 {
         let info = self.host.device().info();
         let flops_per_thread = info.rates.flops_per_second / info.threads as f64;
         // A complex multiply-add is eight operations, and those in single precision take half the time.
         let flops = multiply_adds * self.dtype.size() as f64 / 2.0;
-        flops / (flops_per_thread * self.num_threads(num_qubits)) + SECONDS_PER_GATE * num_gates as f64
+        flops / (flops_per_thread * self.num_threads(num_qubits))
     }
 
     /// The kernel for a task on tiles of this many qubits.

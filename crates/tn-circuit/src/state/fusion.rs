@@ -20,11 +20,28 @@ use crate::gate::Gate;
 const WINDOW: usize = 2048;
 /// A diagonal gate counts as this share of any other gate, since a later block can often take it for free.
 const DIAGONAL_WORTH: f64 = 0.1;
+/// In a pass, a gate counts for this much less for each gate that it overtakes. Without that, some qubits run far ahead
+/// and leave the others to many short passes; with much more, every pass is short.
+const OVERTAKING_DISCOUNT: f64 = 0.02;
+/// Where passes are compared, each is charged this many more multiply-adds for each amplitude. A higher charge favours
+/// long passes, whose blocks are fuller, over those that move their tiles cheaply.
+const PASS_PENALTY: f64 = 100.0;
+/// A kernel takes no less time for a matrix of lower order than this.
+const MIN_ORDER: usize = 4;
 /// Reading and writing an amplitude in cache takes as long as this many multiply-adds. A higher number makes blocks
 /// larger. It was measured on Zen 3, from the times of blocks with one to four targets.
 const MOVE_COST: f64 = 5.7;
 /// Fetching an amplitude into a tile and putting it back takes as long as this many multiply-adds.
-const PASS_COST: f64 = 20.0;
+const COPY_COST: f64 = 15.0;
+/// A tile may have this many fewer of the lowest bits than usual, if the pass then takes enough more gates.
+const SHORT_RUN_QUBITS: usize = 2;
+/// The copies then take as long as this many multiply-adds.
+const SHORT_RUN_COPY_COST: f64 = 22.0;
+/// Moving a tile's lanes to its lowest bits and back takes as long as this many multiply-adds for each amplitude.
+const EXCHANGE_COST: f64 = 13.0;
+/// A pass ends once its tables have as many entries as a tile, or this many if that is more. A higher number starts
+/// fewer passes on a small state, but its tables then take more memory than the state.
+const MIN_PASS_ENTRIES: usize = 1 << 10;
 /// Setting up a block takes as long as this many multiply-adds. A higher number makes blocks larger on small states.
 const SETUP_COST: f64 = 3e4;
 /// A plain loop takes this many times as long for a multiply-add as a kernel does.
@@ -45,7 +62,7 @@ pub(super) struct Limits {
     pub num_qubits: usize,
     /// The number of qubits in a tile.
     pub tile_qubits: usize,
-    /// Every tile has this many of the lowest bits, so that it lies in long runs in memory.
+    /// A tile usually has this many of the lowest bits, so that it lies in long runs in memory.
     pub run_qubits: usize,
     /// A pass leaves this many neighbouring qubits alone, for the lanes of the vector registers to run over.
     pub lane_qubits: usize,
@@ -68,6 +85,13 @@ pub(super) struct Block {
     pub controls: usize,
     /// The positions of its gates in the circuit, in order.
     pub gates: Vec<usize>,
+}
+
+impl Block {
+    /// The number of entries in its matrices.
+    pub(super) fn num_entries(&self) -> usize {
+        1 << (2 * bits::count(self.targets) + bits::count(self.selectors))
+    }
 }
 
 /// Blocks that are applied to one tile after another.
@@ -168,16 +192,20 @@ impl Limits {
             0 => self.block_cost(block.targets),
             count => SCALAR_COST * self.block_cost(block.targets) / (count as f64).exp2(),
         };
-        self.pass_cost() + pass.blocks.iter().map(block_cost).sum::<f64>()
+        self.traffic_cost(pass.tile, pass.lanes) + pass.blocks.iter().map(block_cost).sum::<f64>()
     }
 
-    /// The time of a pass that has no block.
-    pub(super) fn pass_cost(&self) -> f64 {
-        PASS_COST * self.num_amplitudes()
+    /// The time to bring every tile into the cache, with its lanes lowest, and to put it back.
+    fn traffic_cost(&self, tile: usize, lanes: usize) -> f64 {
+        let has_short_runs = (tile.trailing_ones() as usize) < self.run_qubits.min(self.num_qubits);
+        let copies = if has_short_runs { SHORT_RUN_COPY_COST } else { COPY_COST };
+        let exchanges = if must_move(lanes) { EXCHANGE_COST } else { 0.0 };
+        (copies + exchanges) * self.num_amplitudes()
     }
 
     fn block_cost(&self, targets: usize) -> f64 {
-        self.setup_cost + ((1_usize << bits::count(targets)) as f64 + MOVE_COST) * self.num_amplitudes()
+        self.setup_cost
+            + (MIN_ORDER.max(1 << bits::count(targets)) as f64 + MOVE_COST) * self.num_amplitudes()
     }
 
     fn num_amplitudes(&self) -> f64 {
@@ -194,8 +222,13 @@ impl Limits {
 
         // Diagonal gates at the end are left for the blocks of the next pass.
         let mut blocks = vec![self.take_block(&mut offered)];
-        while offered.iter().any(|gate| is_last || gate.flipped != 0) {
-            blocks.push(self.take_block(&mut offered));
+        let mut num_entries = blocks[0].num_entries();
+        while num_entries < MIN_PASS_ENTRIES.max(1 << self.tile_qubits)
+            && offered.iter().any(|gate| is_last || gate.flipped != 0)
+        {
+            let block = self.take_block(&mut offered);
+            num_entries += block.num_entries();
+            blocks.push(block);
         }
         let mut taken: Vec<usize> = blocks.iter().flat_map(|block| &block.gates).copied().collect();
         taken.sort_unstable();
@@ -203,21 +236,28 @@ impl Limits {
         Pass { tile: room.targets | room.lanes, lanes: room.lanes, blocks }
     }
 
-    /// The tile and the lanes that let most gates through.
+    /// The tile and the lanes that let most gates through for what the pass costs.
     fn best_tile(&self, waiting: &[Footprint]) -> Room {
-        let fixed = if self.num_qubits <= self.tile_qubits { self.num_qubits } else { self.run_qubits };
-        let num_choices = fixed.checked_div(self.lane_qubits).unwrap_or(1);
+        let is_one_tile = self.num_qubits <= self.tile_qubits;
+        let long = if is_one_tile { self.num_qubits } else { self.run_qubits };
+        let short = long.checked_sub(SHORT_RUN_QUBITS).filter(|_| !is_one_tile);
         let mut best =
-            (0.0, Room { targets: bits::lowest(fixed) | waiting[0].flipped, lanes: 0, table_bits: None });
-        for choice in 0..num_choices {
-            let lanes = bits::lowest(self.lane_qubits) << (choice * self.lane_qubits);
-            let room = Room { targets: bits::lowest(fixed) & !lanes, lanes, table_bits: None };
-            let mut haul = self.scan(waiting, room, |_| {});
-            while let Some(larger) = self.grown(waiting, room, &haul, self.tile_qubits - self.lane_qubits) {
-                haul = larger;
-            }
-            if haul.worth > best.0 {
-                best = (haul.worth, Room { targets: haul.targets, ..room });
+            (0.0, Room { targets: bits::lowest(long) | waiting[0].flipped, lanes: 0, table_bits: None });
+        for run_qubits in [long].into_iter().chain(short) {
+            for choice in 0..run_qubits.checked_div(self.lane_qubits).unwrap_or(1) {
+                let lanes = bits::lowest(self.lane_qubits) << (choice * self.lane_qubits);
+                let room = Room { targets: bits::lowest(run_qubits) & !lanes, lanes, table_bits: None };
+                let mut haul = self.scan(waiting, room, |_| {});
+                while let Some(larger) = self.grown(waiting, room, &haul, self.tile_qubits - self.lane_qubits)
+                {
+                    haul = larger;
+                }
+                let cost =
+                    self.traffic_cost(haul.targets | lanes, lanes) + PASS_PENALTY * self.num_amplitudes();
+                let rate = haul.worth / cost;
+                if rate > best.0 {
+                    best = (rate, Room { targets: haul.targets, ..room });
+                }
             }
         }
         let mut room = best.1;
@@ -293,6 +333,7 @@ impl Limits {
         let mut closed = room.lanes;
         let mut pinned = room.lanes;
         let mut num_passed = 0;
+        let discount = if room.table_bits.is_none() { OVERTAKING_DISCOUNT } else { 0.0 };
         for gate in waiting {
             let with_gate = qubits | gate.flipped | gate.kept;
             let is_free = gate.flipped & pinned == 0 && gate.kept & closed == 0;
@@ -305,7 +346,8 @@ impl Limits {
             if is_allowed && !is_aside && gate.flipped & !room.targets == 0 {
                 if with_gate == qubits || max_qubits.is_none_or(|most| bits::count(with_gate) <= most) {
                     qubits = with_gate;
-                    haul.worth += if gate.flipped == 0 { DIAGONAL_WORTH } else { 1.0 };
+                    let worth = if gate.flipped == 0 { DIAGONAL_WORTH } else { 1.0 };
+                    haul.worth += worth / (1.0 + discount * num_passed as f64);
                     haul.flips_any |= gate.flipped != 0;
                     take(gate);
                     continue;
@@ -329,6 +371,11 @@ impl Limits {
         }
         haul
     }
+}
+
+/// Whether these lanes are not yet the lowest bits of a tile.
+pub(super) fn must_move(lanes: usize) -> bool {
+    lanes != bits::lowest(bits::count(lanes))
 }
 
 /// Removes the gates at these ascending positions.

@@ -33,7 +33,7 @@ use tn::JobOptions;
 pub(crate) use self::adjoint::Adjoint;
 use self::engine::Engine;
 pub(crate) use self::engine::{complex_type, has_kernels};
-use self::fusion::Limits;
+use self::fusion::{Limits, Pass};
 pub(crate) use self::ordered::{TimeOrdered, finish_as};
 pub(crate) use self::rival::Rival;
 pub(crate) use self::vector::StateVector;
@@ -42,17 +42,25 @@ use crate::gate::{self, Gate};
 /// An estimate compares this many ways to grow each block and pass. More come closer to the real plan, but take longer.
 const ESTIMATE_BREADTH: usize = 3;
 
+/// Getting a state's memory and clearing it takes as long as this many multiply-adds for each amplitude.
+const FIRST_TOUCH_COST: f64 = 30.0;
+
+/// The time to place a gate in a block and to multiply it in.
+const SECONDS_PER_GATE: f64 = 1.5e-6;
+
 /// The modelled time to run `gates` on a state vector, or `None` if that does not fit the memory limit.
 pub(crate) fn seconds(num_qubits: usize, gates: &[Gate], options: &JobOptions) -> Option<f64> {
     let engine = Engine::new(options).ok()?;
     engine.check_room(num_qubits, 1).ok()?;
-    Some(seconds_of_fused(&engine, num_qubits, &gate::fuse(num_qubits, gates)))
+    let gates = gate::fuse(num_qubits, gates);
+    let limits = engine.limits(num_qubits);
+    let passes: f64 = rough_passes(&gates, &limits).iter().map(|pass| limits.cost(pass)).sum();
+    let cost = FIRST_TOUCH_COST * (num_qubits as f64).exp2() + passes;
+    Some(engine.seconds(num_qubits, cost) + SECONDS_PER_GATE * gates.len() as f64)
 }
 
-/// The modelled time of gates that have been through [`gate::fuse`], and of making the state.
-fn seconds_of_fused(engine: &Engine, num_qubits: usize, gates: &[Gate]) -> f64 {
-    let limits = engine.limits(num_qubits);
-    let limits = Limits { breadth: limits.breadth.min(ESTIMATE_BREADTH), ..limits };
-    let cost: f64 = fusion::passes(gates, &limits).map(|pass| limits.cost(&pass)).sum();
-    engine.seconds(num_qubits, limits.pass_cost() + cost, gates.len())
+/// Passes that are quick to find, and cost about as much as those that will run.
+fn rough_passes(gates: &[Gate], limits: &Limits) -> Vec<Pass> {
+    let limits = Limits { breadth: limits.breadth.min(ESTIMATE_BREADTH), ..*limits };
+    fusion::passes(gates, &limits).collect()
 }

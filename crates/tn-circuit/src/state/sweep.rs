@@ -6,7 +6,7 @@ use tn::{Complex64, Resources};
 
 use super::bits;
 use super::engine::{self, Engine, Kernel, Task};
-use super::fusion::{Block, Pass};
+use super::fusion::{self, Block, Pass};
 use super::scalar::{Amplitude, Site};
 use super::table::Table;
 use super::tiles::{ScratchPool, Tiles, Walk};
@@ -207,7 +207,7 @@ impl Sweep {
         work: impl Fn(&mut Tiles<'_, T, N>, &mut [T]) -> tn::Result<()> + Sync,
     ) -> tn::Result<Vec<Vec<T>>> {
         let Context { engine, pool, resources, progress } = context;
-        let must_exchange = self.lanes != 0 && self.lanes & 1 == 0;
+        let must_exchange = fusion::must_move(self.lanes);
         let kernel =
             must_exchange.then(|| self.kernel(Task::Exchange { lanes: self.lanes }, engine)).transpose()?;
         let exchange = |tiles: &mut Tiles<'_, T, N>| match &kernel {

@@ -7,6 +7,10 @@ use std::sync::atomic::AtomicBool;
 use fastrand::Rng;
 use tn::{Complex64, DType, Device, JobOptions, NetworkOptions, Resources};
 
+use super::engine::Engine;
+use super::fusion::{self, Limits};
+use super::sweep::{Context, Sweep};
+use super::tiles::ScratchPool;
 use super::{Adjoint, StateVector, TimeOrdered};
 use crate::gate::Gate;
 use crate::matrix::{ONE, ZERO};
@@ -98,7 +102,7 @@ fn random_circuit(
 fn random_observable(num_qubits: usize, num_terms: usize, rng: &mut Rng) -> Observable {
     // Most strings have no X or Y, so that many share their flips.
     let term = |number: usize| {
-        let alphabet = if number % 3 == 0 { "IIXYZ" } else { "IIIZ" };
+        let alphabet = if number.is_multiple_of(3) { "IIXYZ" } else { "IIIZ" };
         let letters: String =
             (0..num_qubits).filter_map(|_| rng.choice(alphabet.as_bytes())).map(|&b| b as char).collect();
         (letters, rng.f64() - 0.5)
@@ -138,6 +142,32 @@ fn states_match_at_every_size_and_in_both_types() {
             let error = distance(&state.to_vec().unwrap(), &expected);
             assert!(error < tolerance, "{num_qubits} qubits in {dtype}: {error}");
         }
+    }
+}
+
+/// Small tiles stand in for a large state: each share has several, and some gates have more targets than fit.
+#[test]
+fn small_tiles_give_the_same_state() {
+    let options = JobOptions::new();
+    let engine = Engine::new(&options).unwrap();
+    let circuit = random_circuit(11, 30, 0, &mut Rng::with_seed(9)).finish().unwrap();
+    let gates = circuit.gates().unwrap();
+    let expected = dense_state(&circuit);
+    for (run_qubits, lane_qubits) in [(1, 0), (3, 1), (4, 2)] {
+        let mut state = vec![ZERO; 1 << 11];
+        state[0] = ONE;
+        let mut support = 0;
+        for pass in
+            fusion::passes(&gates, &Limits { tile_qubits: 4, run_qubits, lane_qubits, ..Limits::new(11) })
+        {
+            let sweep = Sweep::new(&pass, 11, &gates);
+            let pool = &ScratchPool::default();
+            let context =
+                Context { engine: &engine, pool, resources: &mut resources(&options), progress: [0.0; 2] };
+            sweep.forward(&sweep.tables(&gates), &mut state, support, context).unwrap();
+            support |= sweep.flipped;
+        }
+        assert!(distance(&state, &expected) < 1e-13, "runs of {run_qubits} qubits");
     }
 }
 

@@ -14,7 +14,7 @@ use super::scalar::Amplitude;
 
 /// A state is cut into at most 2 to this power shares. More keep more threads busy, but each has sums of its own in a
 /// reverse pass. The number does not depend on the threads, so sums always come out the same.
-const SHARE_BITS: usize = 6;
+pub(super) const SHARE_BITS: usize = 6;
 /// On a state of this many amplitudes, a pass takes long enough to report progress and be cancelled in its course.
 /// Threads then wait for each other after each share.
 const LONG_PASS_AMPLITUDES: usize = 1 << 26;
