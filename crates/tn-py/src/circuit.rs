@@ -1,12 +1,29 @@
 //! Circuits, and the questions that they answer in one call.
 
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
+use tn_circuit::Samples;
 
 use crate::array::{self, Array};
+use crate::builder::{index, qubits};
 use crate::energy::{Energy, Observable};
 use crate::error::Result;
 use crate::jobs::{Object, Settings, object};
+use crate::mps::Truncation;
 use crate::plan::PlanCache;
+
+/// Zeros and ones, with one row for each shot.
+pub(crate) type Bits<'py> = Bound<'py, PyArray2<u8>>;
+
+pub(crate) fn bits(py: Python<'_>, samples: Samples) -> Result<Bits<'_>> {
+    let shape = [samples.num_shots(), samples.num_columns()];
+    Ok(PyArray1::from_vec(py, samples.into_bits()).reshape(shape)?)
+}
+
+pub(crate) fn num_shots(given: &Object<'_>) -> Result<usize> {
+    index(given, "number of shots")
+}
 
 /// The engine of `tn.Circuit`.
 #[pyclass(frozen, module = "tn._tn")]
@@ -91,5 +108,46 @@ impl Circuit {
         settings: Settings<'_>,
     ) -> Result<Energy> {
         Energy::new(&self.0, observable, method, &settings)
+    }
+
+    fn sample<'py>(
+        &self,
+        shots: &Object<'py>,
+        seed: u64,
+        classical: bool,
+        settings: Settings<'py>,
+    ) -> Result<Bits<'py>> {
+        let shots = num_shots(shots)?;
+        let draw = if classical { tn_circuit::Circuit::sample_bits } else { tn_circuit::Circuit::sample };
+        bits(settings.py(), settings.run(|options| draw(&self.0, shots, seed, options))?)
+    }
+
+    fn sample_mps<'py>(
+        &self,
+        shots: &Object<'py>,
+        seed: u64,
+        classical: bool,
+        truncation: Truncation<'py>,
+        settings: Settings<'py>,
+    ) -> Result<(Bits<'py>, f64)> {
+        let shots = num_shots(shots)?;
+        let truncation = truncation.options()?;
+        let draw =
+            if classical { tn_circuit::Circuit::sample_bits_mps } else { tn_circuit::Circuit::sample_mps };
+        let (samples, fidelity) = settings.run(|options| draw(&self.0, shots, seed, &truncation, options))?;
+        Ok((bits(settings.py(), samples)?, fidelity))
+    }
+
+    fn probabilities<'py>(&self, kept: &Object<'py>, settings: Settings<'py>) -> Result<Array<'py>> {
+        let kept = qubits(kept)?;
+        array::from_tensor(settings.py(), settings.run(|options| self.0.probabilities(&kept, options))?)
+    }
+
+    fn reduced_density_matrix<'py>(&self, kept: &Object<'py>, settings: Settings<'py>) -> Result<Array<'py>> {
+        let kept = qubits(kept)?;
+        array::from_tensor(
+            settings.py(),
+            settings.run(|options| self.0.reduced_density_matrix(&kept, options))?,
+        )
     }
 }

@@ -71,7 +71,13 @@ impl From<tn_formats::Error> for Error {
 
 impl From<tn_circuit::Error> for Error {
     fn from(error: tn_circuit::Error) -> Self {
-        tn_formats::Error::from(error).into()
+        match error {
+            // A job that is a loop checks its own size, and only its message tells this refusal from others.
+            tn_circuit::Error::Query(message) if message.contains("the memory limit") => {
+                Self(PyMemoryError::new_err(message))
+            }
+            other => tn_formats::Error::from(other).into(),
+        }
     }
 }
 

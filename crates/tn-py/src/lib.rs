@@ -10,6 +10,7 @@ mod energy;
 mod error;
 mod finder;
 mod jobs;
+mod mps;
 mod network;
 mod options;
 mod plan;
@@ -32,6 +33,8 @@ mod module {
     use crate::energy::{Energy, Observable};
     #[pymodule_export]
     use crate::jobs::{Model, read_text};
+    #[pymodule_export]
+    use crate::mps::Mps;
     #[pymodule_export]
     use crate::network::Network;
     #[pymodule_export]

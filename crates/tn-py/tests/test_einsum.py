@@ -141,7 +141,7 @@ def test_tensordot_neither_broadcasts_nor_repeats_axes(axes: Any) -> None:
         tn.tensordot(A, A[:1], axes)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-circuits.md"])
 def test_the_examples_in_the_docs_run(page: str, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(ROOT)
     examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text("utf-8"), re.DOTALL | re.MULTILINE)

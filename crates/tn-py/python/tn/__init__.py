@@ -16,6 +16,7 @@ from ._energy import Energy
 from ._info import OptimizerInfo
 from ._jobs import Inference, Model
 from ._memory import BaseCUDAMemoryManager, MemoryPointer
+from ._mps import Mps
 from ._network import Network, contract, contract_path, tensor_qualifiers_dtype
 from ._optimizer import Optimizer
 from ._options import (
@@ -49,6 +50,7 @@ __all__ = [
     "MemoryModel",
     "MemoryPointer",
     "Model",
+    "Mps",
     "Network",
     "NetworkOptions",
     "Optimizer",

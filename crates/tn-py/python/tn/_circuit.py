@@ -15,9 +15,10 @@ from ._building import Buildable
 from ._energy import Energy, Method
 from ._from_cirq import cirq_steps
 from ._from_qiskit import qiskit_steps
+from ._mps import Mps
 from ._observables import Observable, pauli_sum
 from ._options import NetworkLike
-from ._request import Job, Parsed, circuit_request, string_list
+from ._request import Job, Parsed, Seed, circuit_request, seed_number, string_list
 from ._search import Optimize
 
 _C = TypeVar("_C", bound="Circuit")
@@ -199,6 +200,93 @@ class Circuit(Buildable, Parsed):
         """
         terms = pauli_sum(observable, self._cirq_qubits)
         return Energy(self, terms, method, circuit_request(dtype, options, optimize))
+
+    def sample(
+        self,
+        shots: int,
+        seed: Seed = None,
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Array:
+        """Exact samples, as zeros and ones in `uint8` with one row for each shot.
+
+        A column is a qubit if the circuit `is_unitary`, and otherwise a classical bit. The same seed gives
+        the same shots on any number of threads.
+        """
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            return self._native.sample(shots, seed_number(seed), False, settings)
+
+    def sample_bits(
+        self,
+        shots: int,
+        seed: Seed = None,
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Array:
+        """`sample`, but a column is always a classical bit. One that nothing is measured into is 0."""
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            return self._native.sample(shots, seed_number(seed), True, settings)
+
+    def probabilities(
+        self,
+        qubits: Iterable[int],
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Array:
+        """The joint probabilities of a few qubits, with one axis of extent 2 for each, in the order given."""
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            return self._native.probabilities(qubits, settings)
+
+    def reduced_density_matrix(
+        self,
+        qubits: Iterable[int],
+        *,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+        optimize: Optimize = None,
+    ) -> Array:
+        """The density matrix of a few qubits. The first of them is the high bit of its indices."""
+        with circuit_request(dtype, options, optimize).settings() as settings:
+            return self._native.reduced_density_matrix(qubits, settings)
+
+    def mps(
+        self,
+        *,
+        max_extent: int | None = None,
+        discarded_weight_cutoff: float | None = None,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+    ) -> Mps:
+        """The final state as a matrix product state, truncated as `Mps` describes."""
+        return Mps._of_circuit(
+            self, (max_extent, discarded_weight_cutoff), circuit_request(dtype, options, None)
+        )
+
+    def sample_mps(
+        self,
+        shots: int,
+        seed: Seed = None,
+        *,
+        max_extent: int | None = None,
+        discarded_weight_cutoff: float | None = None,
+        classical: bool = False,
+        dtype: DTypeLike | None = None,
+        options: NetworkLike = None,
+    ) -> tuple[Array, float]:
+        """Shots from a matrix product state, and the estimate of its fidelity.
+
+        The circuit may measure, reset and branch. The columns are those of `sample`, or with `classical`
+        those of `sample_bits`.
+        """
+        truncation = max_extent, discarded_weight_cutoff
+        with circuit_request(dtype, options, None).settings() as settings:
+            return self._native.sample_mps(shots, seed_number(seed), bool(classical), truncation, settings)
 
 
 def _hint(given: object) -> str:

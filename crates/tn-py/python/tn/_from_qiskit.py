@@ -24,12 +24,11 @@ def qiskit_steps(circuit: Any) -> list[Step]:
     qiskit = sys.modules.get("qiskit")
     if qiskit is None or not isinstance(circuit, qiskit.QuantumCircuit):
         raise TypeError(f"from_qiskit takes a QuantumCircuit, not {type(circuit).__name__}")
-    return [
-        ("qubits", circuit.num_qubits),
-        ("bits", circuit.num_clbits),
-        ("parameters", [parameter.name for parameter in circuit.parameters]),
-        *_Reader(qiskit).circuit(circuit, range(circuit.num_qubits), range(circuit.num_clbits)),
-    ]
+    reader = _Reader(qiskit)
+    steps = reader.circuit(circuit, range(circuit.num_qubits), range(circuit.num_clbits))
+    names = [parameter.name for parameter in circuit.parameters]
+    parameters = [name for name in names if name not in reader.counters]
+    return [("qubits", circuit.num_qubits), ("bits", circuit.num_clbits), ("parameters", parameters), *steps]
 
 
 class _Reader:
@@ -40,6 +39,8 @@ class _Reader:
         self._kinds = qiskit.circuit
         # Before Qiskit 2, any instruction may carry a condition.
         self._has_c_if = hasattr(qiskit.circuit.Instruction, "c_if")
+        # Some releases list the counters of loops among a circuit's parameters.
+        self.counters: set[str] = set()
 
     def circuit(self, circuit: Any, qubits: Sequence[int], bits: Sequence[int]) -> list[Step]:
         qubit_index = dict(zip(circuit.qubits, qubits, strict=True)).__getitem__
@@ -145,6 +146,8 @@ class _Reader:
         if operation.name != "for_loop":
             raise ValueError(f"tn cannot run '{operation.name}'; it runs if_else, for_loop and box")
         indices, counter, body = operation.params
+        if counter is not None:
+            self.counters.add(counter.name)
         if counter is None or counter not in body.parameters:
             return _steps.repeated(self.circuit(body, qubits, bits), len(indices))
         _steps.check_room(len(indices) * len(body.data))
@@ -248,21 +251,25 @@ def _formula(value: Any) -> Formula:
 def _replayed(records: list[Any]) -> Formula | None:
     """The formula that Qiskit's records spell, if all their operations are known.
 
-    Each record pushes those of its two operands that it has, and then works on the top of the stack.
+    Where a record lacks an operand, that is the result of earlier records, which waits on a stack.
     """
     stack: list[Formula] = []
+
+    def take(operand: Any) -> Formula:
+        return stack.pop() if operand is None else _formula(operand)
+
     for record in records:
         code = int(getattr(record, "op", -1))
-        if not (
-            code in _OPERATORS or code in _REFLECTED_OPERATORS or code in _FUNCTIONS or code == _CONJUGATE
-        ):
-            return None
-        stack += [_formula(operand) for operand in (record.lhs, record.rhs) if operand is not None]
-        last = stack.pop()
         if code in _OPERATORS:
-            stack.append((*stack.pop(), *last, _OPERATORS[code]))
+            right = take(record.rhs)
+            stack.append((*take(record.lhs), *right, _OPERATORS[code]))
         elif code in _REFLECTED_OPERATORS:
-            stack.append((*last, *stack.pop(), _REFLECTED_OPERATORS[code]))
+            left = take(record.rhs)
+            stack.append((*left, *take(record.lhs), _REFLECTED_OPERATORS[code]))
+        elif code in _FUNCTIONS:
+            stack.append((*take(record.lhs), _FUNCTIONS[code]))
+        elif code == _CONJUGATE:
+            stack.append(take(record.lhs))
         else:
-            stack.append(last if code == _CONJUGATE else (*last, _FUNCTIONS[code]))
+            return None
     return stack.pop() if stack else None

@@ -1,0 +1,27 @@
+"""The programs in `examples/` run, and find what theory predicts."""
+
+import runpy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name: str) -> Any:
+    return runpy.run_path(str(EXAMPLES / name))["main"]()
+
+
+def test_qaoa() -> None:
+    first_cut, expected_cut, cuts = run("qaoa.py")
+    # One layer cuts 69.2% of the edges of a cubic graph without triangles, and two layers must do better.
+    assert first_cut < 0.693 * 60 < expected_cut
+    assert abs(np.mean(cuts) - expected_cut) < 5 * np.std(cuts) / np.sqrt(len(cuts))
+
+
+def test_cross_entropy() -> None:
+    scores = run("cross_entropy.py")
+    for name, fidelity in {"exact": 1, "noise": 0, "device": 0.3}.items():
+        assert abs(scores[name].mean - fidelity) < 5 * scores[name].error
+    assert scores["noise"].mean < scores["mps"].mean < scores["exact"].mean
