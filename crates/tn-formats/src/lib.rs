@@ -3,8 +3,8 @@
 //! [`read_npy`], [`write_npy`] and [`Arrays`] handle NumPy's arrays, and a [`Checkpoint`] lets a sliced run
 //! resume. Every file is written whole or not at all, through [`write_file`].
 //!
-//! A [`Circuit`] comes from OpenQASM 2 or qsim, and a [`Model`] from a UAI file. Their algorithms are in
-//! [`tn_circuit`] and [`tn_infer`].
+//! A [`Circuit`] comes from OpenQASM 2, OpenQASM 3 or qsim, and a [`Model`] from a UAI file. Their algorithms are in
+//! [`tn_circuit`] and [`tn_infer`]. [`read_bit_strings`] and [`read_observable`] read questions to a circuit.
 //!
 //! ```
 //! let folder = tempfile::tempdir()?;
@@ -25,7 +25,7 @@ mod npy;
 mod text;
 
 pub use checkpoint::{Checkpoint, fingerprint};
-pub use circuit::{Circuit, Contraction};
+pub use circuit::{Circuit, Contraction, parse_observable, read_bit_strings, read_observable};
 pub use error::{Error, Result};
 pub use file::{check_writable, is_same_file, write_file};
 pub use model::{Conditioned, Model};

@@ -67,6 +67,11 @@ pub(crate) fn repeated(numbers: &[usize]) -> Option<usize> {
     sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
 }
 
+/// The words of each line that has any.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = Words<'_>> {
+    text.lines().map(Words::new).filter(|words| words.peek().is_some())
+}
+
 /// The words of a text, which any white space separates. A `#` starts a comment, to the end of its line.
 #[derive(Clone)]
 pub(crate) struct Words<'a> {

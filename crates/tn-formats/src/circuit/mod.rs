@@ -2,6 +2,7 @@
 
 mod qasm;
 mod qsim;
+mod questions;
 
 use std::ops::Deref;
 use std::path::Path;
@@ -9,7 +10,9 @@ use std::sync::Arc;
 
 use tn::plan::Structure;
 use tn::{DType, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Tensor};
+use tn_circuit::Samples;
 
+pub use self::questions::{parse_observable, read_bit_strings, read_observable};
 use crate::Result;
 use crate::text::{self, Fault, Parsed};
 
@@ -102,6 +105,16 @@ impl Circuit {
     pub fn bind(&self, values: &[f64]) -> Result<Self> {
         let inverted = self.inverted.as_ref().map(|inverted| inverted.bind(values)).transpose()?;
         Ok(Self { circuit: self.circuit.bind(values)?, inverted, text: self.text.clone() })
+    }
+
+    /// Shots of the circuit [`as_written`](Self::as_written), as from [`tn_circuit::Circuit::sample`].
+    pub fn sample(&self, shots: usize, seed: u64, options: &JobOptions) -> Result<Samples> {
+        Ok(self.as_written().sample(shots, seed, options)?)
+    }
+
+    /// The classical bits of such shots, as from [`tn_circuit::Circuit::sample_bits`].
+    pub fn sample_bits(&self, shots: usize, seed: u64, options: &JobOptions) -> Result<Samples> {
+        Ok(self.as_written().sample_bits(shots, seed, options)?)
     }
 
     /// The number of qubits. Registers follow one another in the order declared.

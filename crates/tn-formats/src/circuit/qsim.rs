@@ -3,11 +3,7 @@
 use tn_circuit::{BuildError, CircuitBuilder, GateKind};
 
 use super::Reading;
-use crate::text::{Fault, Parsed, Words, counted, quoted};
-
-fn lines(text: &str) -> impl Iterator<Item = Words<'_>> {
-    text.lines().map(Words::new).filter(|words| words.peek().is_some())
-}
+use crate::text::{Fault, Parsed, Words, counted, lines, quoted};
 
 /// Whether the text starts with a number, as no OpenQASM program does.
 pub(super) fn is_qsim(text: &str) -> bool {

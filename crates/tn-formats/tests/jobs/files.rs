@@ -29,6 +29,7 @@ fn check_saved_forms<T: PartialEq>(name: &str, read: impl Fn(&std::path::Path) -
 #[test]
 fn the_way_a_file_is_saved_changes_nothing() {
     check_saved_forms("qaoa.qasm", |path| Circuit::read(path));
+    check_saved_forms("teleport.qasm", |path| Circuit::read(path));
     check_saved_forms("grid.qsim", |path| Circuit::read(path));
     check_saved_forms("ising.uai", |path| Model::read(path));
     let model = Model::read(sample("ising.uai")).unwrap();
@@ -76,6 +77,16 @@ fn fuzz(name: &str, try_text: impl Fn(&str) -> Result<()>) {
         "m ",
         "gate ",
         "measure ",
+        "ctrl @ ",
+        "negctrl(2) @ ",
+        "inv @ ",
+        "pow(0.5) @ ",
+        "if (message != 0) ",
+        "else ",
+        "for int i in [0:2] ",
+        "$",
+        "=",
+        "!",
     ];
     let (clean, mut accepted) = (text(name), 0);
     let pieces: Vec<_> = clean.split_inclusive(|letter: char| !letter.is_alphanumeric()).collect();
@@ -109,6 +120,18 @@ fn damaged_circuits_are_read_or_refused() {
             circuit.amplitude_network(&["0".repeat(circuit.num_qubits())], None).map(drop)
         });
     }
+}
+
+#[test]
+fn damaged_openqasm_3_and_observables_are_read_or_refused() {
+    for name in ["teleport.qasm", "ansatz.qasm"] {
+        fuzz(name, |text| Circuit::parse(text).map(|circuit| drop(circuit.check_unitary())));
+    }
+    fuzz("ansatz.txt", |text| match tn_formats::parse_observable(text, 6) {
+        // JSON's own errors, and those of a whole sum, have no line of this crate's.
+        Err(Error::Query(_)) => Ok(()),
+        other => other.map(drop),
+    });
 }
 
 #[test]

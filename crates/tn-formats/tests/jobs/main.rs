@@ -1,5 +1,6 @@
 //! Circuits and graphical models, against a state vector and against sums over all assignments.
 
+mod branches;
 mod circuits;
 mod exports;
 mod files;
@@ -7,6 +8,8 @@ mod gates;
 mod models;
 mod networks;
 mod orders;
+mod qasm3;
+mod questions;
 mod refusals;
 mod simulator;
 

@@ -6,7 +6,7 @@ use tn_formats::{Circuit, Model, Result};
 use crate::quick;
 
 #[track_caller]
-fn check<T>(result: Result<T>, wanted: &str) {
+pub(crate) fn check<T>(result: Result<T>, wanted: &str) {
     let message = result.err().unwrap_or_else(|| panic!("accepted, in place of: {wanted}")).to_string();
     assert!(message.contains(wanted), "'{message}' lacks '{wanted}'");
 }
@@ -52,6 +52,51 @@ fn openqasm_statements() {
         check(Circuit::parse(&text), &format!("line 4: {cause}"));
     }
     check(Circuit::parse(""), "line 1: the circuit has no qubits");
+}
+
+#[test]
+fn openqasm_3_statements() {
+    for (statement, cause) in [
+        ("while (c == 0) { x q; }", "'while' is not supported"),
+        ("def f(qubit a) { x a; }", "'def' is not supported"),
+        ("int switch_dummy;", "'int' is not supported"),
+        ("input int n;", "expected an input of the type 'float' or 'angle', found 'int'"),
+        ("input float a;", "input 'a' is declared twice"),
+        ("x $0;", "physical qubits, such as $0, cannot be mixed with declared ones"),
+        ("x q[0:1];", "expected ']', found ':'"),
+        ("rx(2^3) q;", "a power is written '**' in OpenQASM 3"),
+        ("c = 3;", "only a measurement can be assigned"),
+        ("c[0] = measure q;", "cannot measure 2 qubits into 1 bit"),
+        ("q[0] = measure q[1];", "'q' is not declared as a classical register"),
+        ("bit[4194303] d;", "the circuit has more than the limit of 4194304 classical bits"),
+        ("ctrl @ x q[0];", "gate 'x' with its controls takes 2 qubits, not 1"),
+        ("ctrl(18446744073709551615) @ ctrl @ mcx q;", "gate 'mcx' with its controls takes"),
+        ("ctrl(0) @ x q[0];", "'ctrl' needs at least one control"),
+        ("ctrl @ x q[0], q[0];", "a gate acts on q[0] twice"),
+        ("ctrl @ reset q[0], q[1];", "a 'reset' cannot be controlled or inverted"),
+        ("inv x q;", "expected '@', found 'x'"),
+        ("pow(a) @ x q;", "the exponent of 'pow' cannot depend on an input"),
+        ("pow(0.5) @ rx(a) q;", "cannot take a fractional power: the gate depends on an input"),
+        ("qubit[4] r; pow(0.5) @ mcx q[0], q[1], r[0], r[1], r[2], r[3];", "a fractional power acts on more"),
+        ("pow(1e300) @ x q;", "the circuit expands to more than the limit of 4194304 gates"),
+        ("pow(1e9) @ gphase(1);", "the circuit expands to more than the limit of 134217728 steps"),
+        ("for int i in [0:4000000000] {}", "the circuit expands to more than the limit of 134217728 steps"),
+        ("for int i in [0:0:3] {}", "the step of a range cannot be 0"),
+        ("if (a > 0) x q;", "'a' is not declared as a classical register"),
+        ("if (c == 1) { qubit r; }", "'qubit' cannot be inside a block"),
+        ("if (c == 1) { x q;", "expected a statement, found the end of the file"),
+        ("bit[1025] d; if (d == 0) x q;", "an operand of a condition has more than the limit of 1024 bits"),
+        ("bit[64] d; bit[64] e; if (d == e && e < d) x q;", "the condition expands to more than the limit"),
+        ("delay[10] q;", "expected a duration such as 100ns"),
+        ("#pragma braket noise bit_flip(0.1) q[0]", "the pragma 'braket noise bit_flip(0.1) q[0]' is not"),
+        ("#pragma braket unitary([[1, 1], [0, 1]]) q[0]", "a gate's matrix is not unitary"),
+        ("#pragma braket unitary([[0, 1], [1, 0]]) q[0], q[1]", "a unitary needs 2^n rows"),
+    ] {
+        let text = format!("OPENQASM 3.0;\nqubit[2] q; bit[2] c; input float a;\n\n{statement}\n");
+        check(Circuit::parse(&text), &format!("line 4: {cause}"));
+    }
+    check(Circuit::parse("x $1048576;"), "line 1: the circuit has more than the limit of 1048576 qubits");
+    check(Circuit::parse("OPENQASM 2.0; qreg q[1]; v q;"), "line 1: unknown gate 'v'");
 }
 
 #[test]
@@ -102,6 +147,19 @@ fn expansion_and_nesting_have_limits() {
             "nested deeper than the limit of 128",
         );
     }
+    for (start, opening) in
+        [("", "box {"), ("", "if (c) "), ("if (", "("), ("if (", "!"), ("if (", "c || c == (")]
+    {
+        let text = format!("qubit q; bit c; {start}{}", opening.repeat(10_000));
+        check(parse(text), "nested deeper than the limit of 128");
+    }
+    check(parse(format!("qubit q; {} x q;", "inv @ ".repeat(10_000))), "the limit of 256 levels");
+    let double = |level| format!("gate g{}(t) a {{ g{level}(t + t) a; }}", level + 1);
+    let doubling: String = (0..100).map(double).collect();
+    let text = format!("input float t; qubit q; gate g0(t) a {{ rx(t) a; }} {doubling} g100(t) q;");
+    check(parse(text), "an angle's formula has more than the limit");
+    let deepest = tower("x a;", 1, 255) + "qubit q; bit c;" + &"if (c) ".repeat(128) + "g255 q;";
+    assert_eq!(parse(deepest).unwrap().num_gates(), 1);
     assert_eq!(parse(tower("x a;", 1, 255) + "qreg q[1]; g255 q;").unwrap().num_gates(), 1);
     assert_eq!(parse(format!("qreg q[1]; rx({}1) q;", "1+".repeat(20_000))).unwrap().num_gates(), 1);
 }

@@ -45,11 +45,16 @@ const UNSUPPORTED: [&str; 25] = [
     "while",
 ];
 
-/// Whether a word can start a statement of OpenQASM 3 that is not a call.
+/// The other words that OpenQASM 3 reserves.
+const OTHER_KEYWORDS: &str = "barrier box case ctrl default dim durationof else euler for if in inv measure mutable \
+    negctrl pi pow sizeof tau void π τ ℇ";
+
 pub(super) fn is_keyword(word: &str) -> bool {
-    let mut keywords =
-        DECLARATIONS.iter().chain(&UNSUPPORTED).chain(&["barrier", "measure", "if", "for", "box"]);
-    keywords.any(|&keyword| keyword == word)
+    DECLARATIONS
+        .into_iter()
+        .chain(UNSUPPORTED)
+        .chain(OTHER_KEYWORDS.split(' '))
+        .any(|keyword| keyword == word)
 }
 
 pub(super) struct Statement<'a> {
