@@ -22,7 +22,7 @@ pub(crate) struct Search {
     /// Threads for the search and the run [default: TN_NUM_THREADS, OMP_NUM_THREADS or all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
-    /// Seed of the search, and of random operands
+    /// Seed of the search, and of random operands or shots
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// What the plan should need least of [default: flops for `tn plan`, else time]
@@ -73,6 +73,20 @@ impl Search {
         self.dtype.into_iter().fold(JobOptions::new(), JobOptions::dtype)
     }
 
+    /// A flag among those given that means nothing without a search for a plan.
+    pub(crate) fn flag_for_a_search(&self) -> Option<&'static str> {
+        first_given([
+            ("--time", self.time.is_some()),
+            ("--samples", self.samples.is_some()),
+            ("--minimize", self.minimize.is_some()),
+            ("--method", self.method.is_some()),
+            ("--max-width", self.max_width.is_some()),
+            ("--min-slices", self.min_slices.is_some()),
+            ("--no-slicing", self.no_slicing),
+            ("--plan-cache", self.plan_cache.is_some()),
+        ])
+    }
+
     /// A plan whose slices are fixed must meet the flags that bound them.
     pub(crate) fn check_slices(&self, plan: &Plan) -> anyhow::Result<()> {
         let Cost { width, num_slices, .. } = plan.cost();
@@ -117,6 +131,44 @@ pub(crate) struct Run {
     /// Save finished slices here, and resume from them when run again
     #[arg(long, value_name = "FILE")]
     pub checkpoint: Option<PathBuf>,
+}
+
+impl Run {
+    pub(crate) fn has_several_devices(&self) -> bool {
+        self.device.as_ref().is_some_and(|names| names.contains(','))
+    }
+
+    /// A flag among those given that means nothing unless the job is a single network.
+    pub(crate) fn flag_for_a_plan(&self) -> Option<&'static str> {
+        first_given([
+            ("--slices", self.slices.is_some()),
+            ("--plan", self.plan.is_some()),
+            ("--save-plan", self.save_plan.is_some()),
+            ("--plot", self.plot.is_some()),
+            ("--plan-only", self.plan_only),
+            ("--profile", self.profile),
+            ("--checkpoint", self.checkpoint.is_some()),
+        ])
+    }
+}
+
+/// The only flag of [`Run`] for a command that never has a single network.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Run")]
+pub(crate) struct OneDevice {
+    /// Where to run: simd, cpu or cuda:N; `tn devices` lists them [default: simd]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+}
+
+impl OneDevice {
+    pub(crate) fn to_run(&self) -> Run {
+        Run { device: self.device.clone(), ..Run::default() }
+    }
+}
+
+fn first_given<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
+    flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
 }
 
 /// The shapes of all operands.

@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 mod amplitudes;
+mod approximate;
+mod circuit_flags;
 mod commands;
 mod elements;
 mod files;
@@ -11,6 +13,7 @@ mod output;
 mod profile;
 mod progress;
 mod session;
+mod solo;
 
 use std::process::ExitCode;
 
@@ -24,6 +27,8 @@ Examples:
   tn plan network.json --time 10 --out plan.json      search for a cheap order
   tn contract network.json operands.npz --plan plan.json --out result.npy
   tn amplitude circuit.qasm 0110                      an amplitude of a quantum circuit
+  tn expect circuit.qasm --observable energy.txt      the expectation value of a Pauli sum
+  tn sample circuit.qasm --shots 1000                 shots of a quantum circuit
   tn infer model.uai --marginals                      inference in a graphical model
 
 `tn help COMMAND` has more.";
@@ -42,6 +47,8 @@ enum Command {
     Contract(commands::contract::Args),
     Amplitude(commands::amplitude::Args),
     Expect(commands::expect::Args),
+    Sample(commands::sample::Args),
+    Marginal(commands::marginal::Args),
     Infer(commands::infer::Args),
     /// List the devices, and say why any is absent
     Devices,
@@ -49,13 +56,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(circuit_flags::attach_values(std::env::args_os()));
     let ranks = Ranks::join();
     let outcome = match cli.command {
         Command::Plan(args) => commands::plan::run(&args, &ranks),
         Command::Contract(args) => commands::contract::run(&args, &ranks),
         Command::Amplitude(args) => commands::amplitude::run(&args, &ranks),
         Command::Expect(args) => commands::expect::run(&args, &ranks),
+        Command::Sample(args) => commands::sample::run(&args, &ranks),
+        Command::Marginal(args) => commands::marginal::run(&args, &ranks),
         Command::Infer(args) => commands::infer::run(&args, &ranks),
         Command::Check(args) => commands::check::run(&args, &ranks),
         Command::Devices => commands::devices::run(&ranks),

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tn::OptimizerInfo;
+use tn::{OptimizerInfo, Tensor};
 
 /// Standard output behind a buffer. Without one, each line would cost a system call.
 pub(crate) type Out = BufWriter<StdoutLock<'static>>;
@@ -51,4 +52,9 @@ pub(crate) fn seconds(seconds: f64) -> String {
         ..1.0 => format!("{:.2} ms", seconds * 1e3),
         _ => format!("{seconds:.2} s"),
     }
+}
+
+/// The line that stands for a result which went to a file.
+pub(crate) fn saved(result: &Tensor, path: &Path) -> String {
+    format!("{} {:?} in {}", result.dtype(), result.shape(), path.display())
 }

@@ -15,6 +15,7 @@ const QUIET_TIME: Duration = Duration::from_millis(300);
 /// The positions of a bar: fine enough for the time left of a run of days.
 const POSITIONS: f64 = 1e9;
 const SEARCH_STYLE: &str = "searching   {bar:30} {elapsed}  {msg}";
+const LOOP_STYLE: &str = "working     {bar:30} {elapsed}  {msg}{prefix}";
 const RUN_STYLE: &str = "contracting {bar:30} {msg}{prefix}";
 
 /// One bar at a time, shown once its work has lasted a moment.
@@ -23,6 +24,8 @@ pub(crate) struct Bar(Arc<Mutex<Option<State>>>);
 
 struct State {
     start: Instant,
+    /// The style of the latest report. Another style starts another bar.
+    template: &'static str,
     /// The bar, and the time and the fraction at which it appeared.
     shown: Option<(ProgressBar, Instant, f64)>,
 }
@@ -30,7 +33,7 @@ struct State {
 impl Bar {
     /// Shows the progress that is reported while `work` runs.
     pub(crate) fn during<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.replace(Some(State { start: Instant::now(), shown: None }));
+        self.replace(Some(State { start: Instant::now(), template: "", shown: None }));
         let outcome = work();
         self.replace(None);
         outcome
@@ -54,14 +57,30 @@ impl Bar {
         }
     }
 
+    /// Takes a report from a job that runs many networks or none. Ctrl-C ends such a job, also during a search.
+    pub(crate) fn report_loop(&self, progress: &Progress) {
+        match progress {
+            Progress::Search(search) => self.show(SEARCH_STYLE, search.fraction, || {
+                format!("best 2^{:.2} multiply-adds", search.log2_cost)
+            }),
+            Progress::Run(run) => {
+                self.show(LOOP_STYLE, run.fraction, || format!("{:.0}%", run.fraction * 100.0))
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn slices(&self, done: u64, total: u64) {
         self.show(RUN_STYLE, done as f64 / total as f64, || format!("{done} of {total} slices"));
     }
 
-    fn show(&self, template: &str, fraction: f64, message: impl FnOnce() -> String) {
+    fn show(&self, template: &'static str, fraction: f64, message: impl FnOnce() -> String) {
         let Ok(mut held) = self.0.lock() else { return };
         let Some(state) = held.as_mut().filter(|state| state.start.elapsed() >= QUIET_TIME) else { return };
         let position = (fraction * POSITIONS) as u64;
+        if std::mem::replace(&mut state.template, template) != template {
+            state.shown.take().inspect(|shown| shown.0.finish_and_clear());
+        }
         let (bar, since, from) = state.shown.get_or_insert_with(|| {
             let style = ProgressStyle::with_template(template).expect("the templates are well formed");
             let bar = ProgressBar::new(POSITIONS as u64).with_style(style).with_position(position);

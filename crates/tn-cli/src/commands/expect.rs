@@ -1,32 +1,50 @@
-//! `tn expect`: a circuit and a Pauli string, to its expectation value.
+//! `tn expect`: a circuit and an observable, to its expectation value and that value's gradient.
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tn::Job;
+use tn_circuit::{EnergyMethod, ExpectationJob, MpsOptions, Observable};
 use tn_formats::Circuit;
 
+use crate::approximate::{self, Approximation};
+use crate::circuit_flags::{CircuitFile, bound};
 use crate::files::Files;
 use crate::flags::{Run, Search};
+use crate::output;
 use crate::session::{Ranks, Session, Solved};
+use crate::solo::Solo;
 
 const EXAMPLES: &str = "\
 Examples:
   tn expect circuit.qasm ZZII
-  tn expect circuit.qsim XIYZ --json
+  tn expect ansatz.qasm --observable energy.txt --values 0.4,-1.1 --gradient --json
+  tn expect deep.qasm --observable energy.txt --mps 64
 
-The first character is qubit 0, as in Cirq and qsim. Qiskit prints the reverse.";
+The first character is qubit 0, as in Cirq and qsim. Qiskit prints the reverse.
+An observable's file has a term such as `0.5 ZZII` or `0.5 Z0 Z1` on each line, or is JSON: [[\"ZZ\", [0, 1], 0.5]].";
 
-/// Compute the expectation value of a Pauli string after a quantum circuit
+/// Compute the expectation value of a Pauli string or a Pauli sum after a quantum circuit
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// An OpenQASM 2 or qsim file
-    circuit: PathBuf,
+    #[command(flatten)]
+    circuit: CircuitFile,
     /// One of I, X, Y and Z for each qubit, qubit 0 first
-    paulis: String,
-    /// Print the value and the plan's figures as JSON
+    #[arg(required_unless_present = "observable", conflicts_with = "observable")]
+    paulis: Option<String>,
+    /// Read a weighted sum of Pauli products from this file
+    #[arg(long, value_name = "FILE")]
+    observable: Option<PathBuf>,
+    /// Also give the derivative by each of the circuit's parameters
+    #[arg(long, conflicts_with = "mps")]
+    gradient: bool,
+    /// Print the answer, the method and any plan's figures as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    approximation: Approximation,
     #[command(flatten)]
     search: Search,
     #[command(flatten)]
@@ -34,11 +52,125 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
-    let job = Circuit::read(&args.circuit)?.expectation_job(&args.paulis, &args.search.job_options())?;
-    let mut session = Session::new(&args.search, &args.run, ranks, Files::default().reads([&args.circuit]))?;
-    let Some(Solved { answer, mut report }) = session.solve(&job, args.json)? else { return Ok(()) };
+    let (circuit, values) = args.circuit.read_parametric_state()?;
+    ensure!(!args.gradient || !values.is_empty(), "--gradient is given, but the circuit has no parameters");
+    let files = Files::default().reads([&args.circuit.path]).reads(&args.observable);
+    let mps = args.approximation.options(&args.search)?;
+    let what = match (&args.paulis, &mps) {
+        (_, Some(_)) => "--mps",
+        _ if args.gradient => "--gradient",
+        (None, _) => "--observable",
+        (Some(paulis), _) => return one_network(args, &bound((circuit, values))?, paulis, ranks, files),
+    };
+    let observable = match &args.observable {
+        Some(path) => tn_formats::read_observable(path, circuit.num_qubits())?,
+        None => pauli_string(args.paulis.as_deref().unwrap_or_default(), &circuit)?,
+    };
+    let Some(solo) = Solo::new(what, &args.search, &args.run, ranks, files)? else { return Ok(()) };
+    match mps {
+        Some(mps) => approximately(args, &solo, &bound((circuit, values))?, &observable, &mps),
+        None => exactly(args, &solo, &circuit, &observable, &values),
+    }
+}
+
+fn pauli_string(paulis: &str, circuit: &Circuit) -> Result<Observable> {
+    let (length, num_qubits) = (paulis.trim().chars().count(), circuit.num_qubits());
+    ensure!(
+        length == num_qubits,
+        "the Pauli string has {length} letter(s), but the circuit has {num_qubits} qubit(s)"
+    );
+    Ok(Observable::from_strings([(paulis.trim(), 1.0)])?)
+}
+
+/// The light cone of one Pauli string is one network, which has a plan, slices and checkpoints.
+fn one_network(args: &Args, circuit: &Circuit, paulis: &str, ranks: &Ranks, files: Files<'_>) -> Result<()> {
+    let job = circuit.expectation_job(paulis, &args.search.job_options())?;
+    let mut solo = Solo::of(Session::new(&args.search, &args.run, ranks, files)?, &args.search)?;
+    let ordered = in_time_order(args, &job, &solo, ranks)?;
+    let method = if ordered.is_some() { EnergyMethod::StateVector } else { EnergyMethod::LightCones };
+    let solved = match ordered {
+        // With no flag about the network, the library may run the gates on a state vector, which is faster.
+        Some(job) if args.run.flag_for_a_plan().is_none() => Some(solo.run(|_| {
+            let report = if args.json { output::plan_json(&job.plan()?) } else { json!({}) };
+            Ok(Solved { answer: job.run()?, report })
+        })?),
+        ordered => solo.session.solve(ordered.as_ref().unwrap_or(&job), args.json)?,
+    };
+    let Some(Solved { answer, mut report }) = solved else { return Ok(()) };
+    report["method"] = method.name().into();
+    print_value(args, &solo.session, report, answer)
+}
+
+/// The job with its gates in the order of time, if `--plan` has that order or the circuit is deep and narrow.
+fn in_time_order(
+    args: &Args,
+    job: &ExpectationJob,
+    solo: &Solo<'_>,
+    ranks: &Ranks,
+) -> Result<Option<ExpectationJob>> {
+    let plan = args.run.plan.as_ref().map(tn_formats::read_text).transpose()?;
+    // The choice depends on the device and its memory, but all workers and every resumed run must have the same network.
+    if plan.is_none()
+        && (ranks.count() > 1 || args.run.has_several_devices() || args.run.checkpoint.is_some())
+    {
+        return Ok(None);
+    }
+    solo.run(|options| {
+        let mut optimizer = options.optimizer_options().clone();
+        optimizer.path = plan.map_or(optimizer.path, tn::plan::Path::Json);
+        Ok(job.in_time_order(&options.clone().optimizer(optimizer))?)
+    })
+}
+
+fn exactly(
+    args: &Args,
+    solo: &Solo<'_>,
+    circuit: &Circuit,
+    observable: &Observable,
+    values: &[f64],
+) -> Result<()> {
+    let (method, (value, gradient)) = solo.run(|options| {
+        let mut energy = circuit.energy(observable, options)?;
+        let answer = match args.gradient {
+            true => energy.value_and_gradient(values, options.network_options())?,
+            false => (energy.value(values, options.network_options())?, Vec::new()),
+        };
+        Ok((energy.method().name(), answer))
+    })?;
+    let mut report = json!({"method": method});
+    if args.gradient {
+        report["parameters"] = circuit.parameters().into();
+        report["gradient"] = gradient.clone().into();
+    }
+    print_value(args, &solo.session, report, value)?;
+    if args.json {
+        return Ok(());
+    }
+    for (name, derivative) in circuit.parameters().iter().zip(gradient) {
+        solo.session.print(format_args!("d/d{name}  {:?}", derivative + 0.0))?;
+    }
+    output::note(format_args!("exact, by the method {method}"));
+    Ok(())
+}
+
+fn approximately(
+    args: &Args,
+    solo: &Solo<'_>,
+    circuit: &Circuit,
+    observable: &Observable,
+    mps: &MpsOptions,
+) -> Result<()> {
+    let (value, fidelity) = solo.run(|options| {
+        let state = circuit.mps(mps, options)?;
+        Ok((state.expectation(observable)?, state.fidelity()))
+    })?;
+    print_value(args, &solo.session, approximate::disclose(fidelity), value)
+}
+
+/// Prints the value alone, or as one more key of `report`.
+fn print_value(args: &Args, session: &Session<'_>, mut report: Value, value: f64) -> Result<()> {
     // Adding 0 turns -0 into 0.
-    let value = answer + 0.0;
+    let value = value + 0.0;
     if !args.json {
         return session.print(format_args!("{value:?}"));
     }

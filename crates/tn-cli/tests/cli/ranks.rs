@@ -104,3 +104,11 @@ fn a_checkpoint_resumes_on_another_number_of_ranks() {
         assert!((found - expected).abs() < 1e-10, "{found}, not {expected}");
     }
 }
+
+#[test]
+fn a_job_that_is_not_shared_out_prints_once() {
+    let desk = Desk::with_circuits();
+    for words in ["sample teleport.qasm --shots 50", "expect pair.qasm ZZI --values 1,2 --gradient"] {
+        assert_eq!(desk.json_on_three(words), desk.json(words));
+    }
+}
