@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use serde_json::json;
 use tn::{JobOptions, Tensor};
 use tn_circuit::{Circuit, MpsOptions, Samples};
@@ -55,7 +55,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let file = args.circuit.read()?;
     let circuit = file.as_written();
-    ensure!(!args.bits || circuit.num_bits() > 0, "--bits is given, but the circuit has no classical bits");
+    let gives_bits = args.bits || !circuit.is_unitary();
+    if gives_bits && circuit.num_bits() == 0 {
+        let cause = if args.bits { "--bits is given" } else { "its final state depends on chance" };
+        bail!("the circuit has no classical bits to report, and needs them since {cause}");
+    }
     let mps = args.approximation.options(&args.search)?;
     let run = args.device.to_run();
     let files =
@@ -64,7 +68,6 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let (samples, fidelity) = solo.run(|options| draw(args, circuit, mps.as_ref(), options))?;
 
     let mut report = fidelity.map_or_else(|| json!({}), approximate::disclose);
-    let gives_bits = args.bits || !circuit.is_unitary();
     report["columns"] = if gives_bits { "bits" } else { "qubits" }.into();
     report["shots"] = samples.num_shots().into();
     if gives_bits && !args.bits && !args.json {

@@ -164,6 +164,7 @@ fn an_approximate_answer_says_so_with_its_fidelity() {
 fn what_cannot_apply_is_refused() {
     let desk = Desk::with_circuits();
     desk.write("plain.qasm", "qreg q[3]; h q;");
+    desk.write("reset.qasm", "qreg q[1]; h q; reset q;");
     desk.write("short.txt", "ZZI\nZZ");
     for (words, cause) in [
         ("expect pair.qasm ZZI", "--values needs 2 value(s), for _θ_2_, _θ_10_, but has none"),
@@ -194,6 +195,7 @@ fn what_cannot_apply_is_refused() {
         ("marginal plain.qasm 3", "qubit 3"),
         ("sample plain.qasm --shots 0", "--shots"),
         ("sample plain.qasm --shots 1 --bits", "the circuit has no classical bits"),
+        ("sample reset.qasm --shots 1", "the circuit has no classical bits"),
         ("sample plain.qasm --shots 1 --device simd,simd", "sampling runs on one device"),
         ("sample plain.qasm --shots 1000000 --memory-limit 1MB", "memory limit"),
         ("sample plain.qasm --shots 1 --out plain.qasm", "--out would overwrite the input"),

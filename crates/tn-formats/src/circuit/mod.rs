@@ -22,8 +22,8 @@ struct Reading {
     circuit: tn_circuit::Circuit,
     /// The same with its inverted measurements made plain, if only they keep it from having a single state.
     uninverted: Option<tn_circuit::Circuit>,
-    /// The length of the text up to the end of each statement.
-    ends: Vec<usize>,
+    /// The offset in the text at which each statement starts.
+    starts: Vec<usize>,
 }
 
 impl Reading {
@@ -33,13 +33,13 @@ impl Reading {
 
     /// Refuses a text that has no single state, at the first statement after which it has none.
     fn refuse_collapse(text: &str) -> Parsed<()> {
-        let Self { circuit, ends, .. } = Self::of(text)?;
-        let is_unitary =
-            |&end: &usize| Self::of(&text[..end]).map_or(true, |start| start.circuit.is_unitary());
-        let end = ends[ends.partition_point(is_unitary)];
+        let Self { circuit, starts, .. } = Self::of(text)?;
+        let is_unitary = |&end: &usize| Self::of(&text[..end]).map_or(true, |part| part.circuit.is_unitary());
+        // The text before the first statement is no circuit, so it passes.
+        let start = starts[starts.partition_point(is_unitary) - 1];
         // Any question that needs a state names the cause.
         let question = circuit.expectation_network(&"I".repeat(circuit.num_qubits()), None);
-        question.map(drop).map_err(|cause| Fault::at(&text[end..], cause))
+        question.map(drop).map_err(|cause| Fault::at(&text[start..], cause))
     }
 }
 

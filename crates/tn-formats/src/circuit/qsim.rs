@@ -20,8 +20,8 @@ pub(super) fn parse(text: &str) -> Parsed<Reading> {
     reader.times = vec![0; reader.circuit.num_qubits()];
     lines.try_for_each(|line| reader.line(line))?;
     let circuit = reader.circuit.finish().map_err(|error| Fault::at(place, error))?;
-    let ends = text.match_indices('\n').map(|(end, _)| end).chain([text.len()]).collect();
-    Ok(Reading { circuit, uninverted: None, ends })
+    let starts = [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
+    Ok(Reading { circuit, uninverted: None, starts })
 }
 
 #[derive(Default)]

@@ -44,8 +44,8 @@ fn an_error_names_the_file_and_counts_any_line_end_once() {
     assert!(message.starts_with(&format!("{}: line 4: ", file.path().display())), "{message}");
 }
 
-/// Changes a few words of the sample. `try_text` must accept each result or refuse it with a line of the text.
-fn fuzz(name: &str, try_text: impl Fn(&str) -> Result<()>) {
+/// Changes a few words of a text. `try_text` must accept each result or refuse it with a line of the text.
+fn fuzz(clean: &str, try_text: impl Fn(&str) -> Result<()>) {
     const ODD: &[&str] = &[
         "",
         "0",
@@ -88,7 +88,7 @@ fn fuzz(name: &str, try_text: impl Fn(&str) -> Result<()>) {
         "=",
         "!",
     ];
-    let (clean, mut accepted) = (text(name), 0);
+    let mut accepted = 0;
     let pieces: Vec<_> = clean.split_inclusive(|letter: char| !letter.is_alphanumeric()).collect();
     for seed in 0..200 {
         let (mut random, mut changed) = (Rng::with_seed(seed), pieces.clone());
@@ -106,16 +106,16 @@ fn fuzz(name: &str, try_text: impl Fn(&str) -> Result<()>) {
         match try_text(&changed) {
             Ok(()) => accepted += 1,
             Err(Error::Syntax { line, .. }) => assert!((1..=changed.lines().count().max(1)).contains(&line)),
-            Err(other) => panic!("seed {seed} of {name}: {other}"),
+            Err(other) => panic!("{other} in\n{changed}"),
         }
     }
-    assert!((1..200).contains(&accepted), "{accepted} changes of {name} were accepted");
+    assert!((1..200).contains(&accepted), "{accepted} changes were accepted of\n{clean}");
 }
 
 #[test]
 fn damaged_circuits_are_read_or_refused() {
     for name in ["qaoa.qasm", "grid.qsim"] {
-        fuzz(name, |text| {
+        fuzz(&text(name), |text| {
             let circuit = Circuit::parse(text)?;
             circuit.amplitude_network(&["0".repeat(circuit.num_qubits())], None).map(drop)
         });
@@ -124,10 +124,17 @@ fn damaged_circuits_are_read_or_refused() {
 
 #[test]
 fn damaged_openqasm_3_and_observables_are_read_or_refused() {
-    for name in ["teleport.qasm", "ansatz.qasm"] {
-        fuzz(name, |text| Circuit::parse(text).map(|circuit| drop(circuit.check_unitary())));
+    const MODIFIED: &str = "OPENQASM 3.0; input float[64] θ; bit[2] c; bit message;
+        gate g(a) s, t { gphase(a); negctrl @ pow(-2) @ rx(a ** 2) s, t; }
+        ctrl(2) @ inv @ g(sin(θ)) $0, $1, $2, $3; delay[10ns] $0;
+        #pragma braket unitary([[0, 1.0im], [0.6 - 0.8im, 0]]) $2
+        x $1; c[0] = measure $1; x $1; box { reset $1; }
+        for int i in [0:2:4] { if ((~c & 1) != 0 || uint[2](message) < c) rz(i) $0; else measure $0 -> c[1]; }
+        pow(0.5) @ x $0;";
+    for clean in [MODIFIED, &text("teleport.qasm")] {
+        fuzz(clean, |text| Circuit::parse(text).map(|circuit| drop(circuit.check_unitary())));
     }
-    fuzz("ansatz.txt", |text| match tn_formats::parse_observable(text, 6) {
+    fuzz(&text("ansatz.txt"), |text| match tn_formats::parse_observable(text, 6) {
         // JSON's own errors, and those of a whole sum, have no line of this crate's.
         Err(Error::Query(_)) => Ok(()),
         other => other.map(drop),
@@ -136,7 +143,7 @@ fn damaged_openqasm_3_and_observables_are_read_or_refused() {
 
 #[test]
 fn damaged_models_and_evidence_are_read_or_refused() {
-    fuzz("ising.uai", |text| Model::parse(text)?.conditioned(&[], None).map(drop));
+    fuzz(&text("ising.uai"), |text| Model::parse(text)?.conditioned(&[], None).map(drop));
     let model = Model::read(sample("ising.uai")).unwrap();
-    fuzz("ising.uai.evid", |text| model.conditioned(&model.parse_evidence(text)?, None).map(drop));
+    fuzz(&text("ising.uai.evid"), |text| model.conditioned(&model.parse_evidence(text)?, None).map(drop));
 }

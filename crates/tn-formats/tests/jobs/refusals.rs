@@ -113,7 +113,7 @@ fn a_circuit_without_a_single_state_has_no_amplitudes() {
             "a gate acts on qubit 0 after it was measured",
         ),
         (qasm("measure q -> c; z q[1];"), "a gate acts on qubit 1 after it was measured"),
-        (qasm("if(c==1) x q[0];"), "an 'if' tests classical bits"),
+        (qasm("if (c == 1) {\nx q[0];\n}"), "an 'if' tests classical bits"),
         ("5\r\n1 h 0\r\n1 m 2\r\n2 h 2\r\n3 h 2".into(), "a gate acts on qubit 2 after it was measured"),
     ] {
         let circuit = Circuit::parse(&text).unwrap();

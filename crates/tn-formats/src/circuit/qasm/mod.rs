@@ -59,7 +59,7 @@ pub(super) fn parse(text: &str) -> Parsed<Reading> {
     let cancel = || Program::new(&names, Inversions::Cancelled).read(text).ok();
     let cancelled = pass.has_inversions.then(cancel).flatten();
     let uninverted = cancelled.map(|pass| pass.circuit).filter(Circuit::is_unitary);
-    Ok(Reading { circuit: pass.circuit, uninverted, ends: pass.ends })
+    Ok(Reading { circuit: pass.circuit, uninverted, starts: pass.starts })
 }
 
 /// What to do with `x; measure; x` on one qubit, which is how Cirq writes an inverted measurement.
@@ -75,7 +75,7 @@ enum Inversions {
 struct Pass {
     circuit: Circuit,
     has_inversions: bool,
-    ends: Vec<usize>,
+    starts: Vec<usize>,
 }
 
 struct Program<'a> {
@@ -108,11 +108,16 @@ impl<'a> Program<'a> {
 
     fn read(mut self, text: &'a str) -> Parsed<Pass> {
         let mut tokens = Tokens(text);
-        let mut ends = Vec::new();
+        let mut starts = Vec::new();
         let mut has_inversions = false;
         // The qubits of the last statement if that was an `x`.
         let mut flipped = None;
-        while let Some(statement) = self.next_statement(&mut tokens)? {
+        while tokens.advance() {
+            if tokens.accept(";") {
+                continue;
+            }
+            let start = text.len() - tokens.0.len();
+            let statement = self.statement(&mut tokens, &Surroundings::default())?;
             let measured = match &statement.action {
                 Action::Measure { qubits, .. } => Some(qubits.clone()),
                 _ => None,
@@ -129,21 +134,16 @@ impl<'a> Program<'a> {
             }
             flipped = flips(&statement);
             self.run(&statement, &[])?;
-            ends.push(text.len() - tokens.0.len());
+            starts.push(start);
         }
         let circuit = self.circuit.finish().map_err(|cause| Fault::at(tokens.0, cause))?;
-        Ok(Pass { circuit, has_inversions, ends })
-    }
-
-    fn next_statement(&mut self, tokens: &mut Tokens<'a>) -> Parsed<Option<Statement<'a>>> {
-        while tokens.accept(";") {}
-        tokens.advance().then(|| self.statement(tokens, &Surroundings::default())).transpose()
+        Ok(Pass { circuit, has_inversions, starts })
     }
 
     /// The next statement if it starts with `x`. Such a one declares nothing, so it may be read twice.
     fn next_flip(&mut self, tokens: &mut Tokens<'a>) -> Parsed<Option<Statement<'a>>> {
         let mut ahead = *tokens;
-        if ahead.accept_word("x") { self.next_statement(tokens) } else { Ok(None) }
+        ahead.accept_word("x").then(|| self.statement(tokens, &Surroundings::default())).transpose()
     }
 }
 
