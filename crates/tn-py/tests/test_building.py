@@ -91,7 +91,7 @@ def test_a_finished_circuit_goes_on() -> None:
 
 @pytest.mark.parametrize("duplicate", COPIES)
 def test_copies_are_whole_and_independent(duplicate: Callable[[Any], Any]) -> None:
-    circuit = tn.Circuit(BELL).ry(A, 0).bind([0.4]).unitary([[0, 1j], [1, 0]], 1).rx(duplicate(2 * B), 1)
+    circuit = tn.Circuit(BELL).ry(A, 0).bind([0.4]).unitary(np.diag([1j, -1]), 1).rx(duplicate(2 * B), 1)
     twin = duplicate(circuit)
     assert_array_equal(state_of(twin.bind([0.1])), state_of(circuit.bind({duplicate(B): 0.1})))
     assert (twin.x(0).num_gates, circuit.num_gates) == (6, 5)

@@ -142,9 +142,12 @@ def test_samples_and_marginals(seed: int) -> None:
 
 def test_seeds() -> None:
     circuit = tn.Circuit.from_qiskit(random_circuit(6, 8, seed=1))
-    on_threads = [circuit.sample(200, 7, options={"handle": tn.Device(threads=count)}) for count in (1, 3)]
-    assert_array_equal(*on_threads)
-    assert_array_equal(*(circuit.sample(200, np.random.default_rng(1)) for _ in range(2)))
+    alone, together = [
+        circuit.sample(200, 7, options={"handle": tn.Device(threads=count)}) for count in (1, 3)
+    ]
+    assert_array_equal(alone, together)
+    first, second = [circuit.sample(200, np.random.default_rng(1)) for _ in range(2)]
+    assert_array_equal(first, second)
     assert (circuit.sample(200) != circuit.sample(200)).any()
     assert circuit.sample(0).shape == (0, 6)
     for shots, seed, cause in (-1, 0, "shots"), (1, -1, "seed"), (1, 2**64, "seed"):

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,28 @@ RING = [item for i in range(30) for item in (CUBE, [i, (i + 1) % 30, 30 + i % 15
 ENDLESS_RUN = {"method": "greedy", "slicing": list(range(45))}
 ENDLESS_SEARCH = {"time": 86400}
 
+
+def deep_circuit(num_qubits: int, num_layers: int, angle: Any = 0.7) -> tn.Circuit:
+    """It entangles all its qubits, and takes many seconds by any method."""
+    circuit = tn.Circuit(num_qubits)
+    for layer in range(num_layers):
+        for qubit in range(num_qubits):
+            circuit.rx(angle, qubit).rzz(1.1, qubit, (qubit + 1 + layer % 5) % num_qubits)
+    return circuit
+
+
+# Each prepares a call, so that the signal does not come while the circuit is being built.
+LONG_CIRCUIT_JOBS: dict[str, Callable[[], Callable[[], object]]] = {
+    "shots": lambda: partial(deep_circuit(23, 400).sample, 10),
+    "an expectation value": lambda: partial(deep_circuit(23, 400).expectation, [("Z", [0], 1)]),
+    "probabilities": lambda: partial(deep_circuit(23, 400).probabilities, [0]),
+    "a gradient": lambda: partial(
+        deep_circuit(22, 400, tn.Parameter("a")).energy("Z" * 22).value_and_gradient, [1]
+    ),
+    "a matrix product state": lambda: partial(tn.Mps(40, max_extent=64).copy().apply, deep_circuit(40, 100)),
+    "its shots": lambda: partial(deep_circuit(40, 100).sample_mps, 10, max_extent=64),
+}
+
 ENDLESS: dict[str, Callable[[], object]] = {
     "einsum's run": lambda: tn.einsum(*RING, optimize=ENDLESS_RUN),
     "einsum's search": lambda: tn.einsum(*RING, optimize=ENDLESS_SEARCH),
@@ -34,14 +57,15 @@ ENDLESS: dict[str, Callable[[], object]] = {
 }
 
 
-@pytest.mark.parametrize("name", ENDLESS)
+@pytest.mark.parametrize("name", [*ENDLESS, *LONG_CIRCUIT_JOBS])
 def test_ctrl_c_stops(name: str) -> None:
     """The signal comes from a Python thread, which runs only if the call has released the GIL."""
+    call = ENDLESS.get(name) or LONG_CIRCUIT_JOBS[name]()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-            ENDLESS[name]()
+            call()
     finally:
         signal.signal(signal.SIGINT, previous)
 
@@ -62,6 +86,21 @@ def test_a_callback_sees_both_stages_and_its_exception_leaves_the_network_usable
         network.contract()
     armed = False
     assert network.contract(slices=range(5)) == 5
+
+
+def test_a_state_reports_its_progress_and_survives_a_stop() -> None:
+    def stop(stage: str, fraction: float) -> None:
+        assert 0 <= fraction <= 1
+        if armed:
+            raise InterruptedError(stage)
+
+    armed = False
+    state = tn.Mps(40, max_extent=64, options={"progress": stop})
+    armed = True
+    with pytest.raises(InterruptedError, match="run"):
+        state.apply(deep_circuit(40, 100))
+    armed = False
+    assert state.amplitude("0" * 40) == 1
 
 
 def test_the_progress_bar(capsys: pytest.CaptureFixture[str]) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def truncated(**keywords: Any) -> tuple[tn.Mps, Any]:
     rng = np.random.default_rng(0)
     for layer in range(12):
         for qubit in range(10):
-            circuit.u(*rng.uniform(0, 3, 3), qubit)
+            circuit.gate("u", qubit, rng.uniform(0, 3, 3))
         for qubit in range(layer % 2, 9, 2):
             circuit.cz(qubit, qubit + 1)
     return circuit.mps(**keywords), state_of(circuit)
@@ -31,7 +32,7 @@ def truncated(**keywords: Any) -> tuple[tn.Mps, Any]:
 def test_without_truncation_every_answer_is_exact(seed: int) -> None:
     source = random_circuit(6, 8, max_operands=3, seed=seed)
     state, exact = tn.Circuit.from_qiskit(source).mps(), Statevector(source)
-    assert (state.num_qubits, state.fidelity) == (6, pytest.approx(1))
+    assert (state.num_qubits, state.fidelity) == (6, 1)
     assert "approximate" not in repr(state)
     assert_allclose(state_of(state), qiskit_state(source), atol=1e-10)
     assert_allclose(state.amplitude("000011"), qiskit_state(source)[3], atol=1e-10)
@@ -103,11 +104,11 @@ def test_shots_of_a_long_chain() -> None:
         circuit.cx(qubit, qubit + 1)
     shots = circuit.mps(max_extent=2).sample(50, seed=1)
     assert set(shots.sum(axis=1)) == {0, 300}
-    assert_array_equal(*(circuit.sample_mps(50, seed=1)[0] for _ in range(2)))
+    assert_array_equal(circuit.sample_mps(50, seed=1)[0], circuit.sample_mps(50, seed=1)[0])
 
 
 def test_refusals_name_their_cause() -> None:
-    refused = {
+    refused: dict[str, Callable[[], object]] = {
         "max_extent": lambda: tn.Mps(2, max_extent=0),
         "negative": lambda: tn.Mps(2, max_extent=-1),
         "cutoff": lambda: tn.Mps(2, discarded_weight_cutoff=-1),
