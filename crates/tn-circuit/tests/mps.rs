@@ -247,6 +247,12 @@ fn entropies_count_the_bell_pairs_across_each_cut() {
     assert_eq!(state.bond_extents().into_iter().max(), Some(2));
     let entropies: Vec<Complex64> = state.entropies().unwrap().into_iter().map(Into::into).collect();
     assert_close(&entropies, &[1.0, 2.0, 3.0, 2.0, 2.0, 1.0].map(Into::into), 1e-12);
+
+    // In the chain's own order, each bond is inside one pair or between two.
+    let tensors = state.tensors_in_chain_order().unwrap();
+    for (bond, entropy) in state.entropies_in_chain_order().unwrap().into_iter().enumerate() {
+        assert!((entropy.exp2() - tensors[bond].shape()[2] as f64).abs() < 1e-12);
+    }
 }
 
 #[test]

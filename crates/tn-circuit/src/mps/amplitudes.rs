@@ -21,13 +21,10 @@ const ELEMENTS_AT_A_TIME: f64 = (1 << 21) as f64;
 /// A step holds its rows before the site, after it, sorted by bit, and selected.
 const COPIES_OF_ROWS: f64 = 3.0;
 
-/// The amplitudes of a canonical chain, on the host. The axes are the strings, and then the open qubits.
-pub(super) fn amplitudes(
-    chain: &Chain,
-    bit_strings: &[impl AsRef<str>],
-    budget: &mut Budget<'_>,
-) -> Result<Tensor> {
-    let bit_strings = strings::bits(bit_strings, chain.sites().len())?;
+/// The amplitudes of checked strings in a canonical chain, on the host.
+///
+/// The axes are the strings, and then the open qubits.
+pub(super) fn amplitudes(chain: &Chain, bit_strings: &[&[u8]], budget: &mut Budget<'_>) -> Result<Tensor> {
     let is_open = |site: &usize| bit_strings[0][chain.order.qubits()[*site]] == OPEN;
     let open_sites: Vec<usize> = (0..chain.sites().len()).filter(is_open).collect();
     let num_open = open_sites.len();

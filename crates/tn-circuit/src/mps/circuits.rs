@@ -6,6 +6,7 @@ use tn::{JobOptions, Resources};
 
 use super::budget::Budget;
 use super::chain::Chain;
+use super::route::Style;
 use super::{Mps, MpsOptions, arrange, evolve, measure};
 use crate::gate::{self, Gate};
 use crate::sample::branches::{self, Register};
@@ -27,8 +28,7 @@ impl Circuit {
         let mut resources = state.resources()?;
         let mut budget = Budget::new(&mut resources);
         let chain = &mut state.chain;
-        chain.order = arrange::initial_order(self.num_qubits, &gates, &mut budget)?;
-        evolve::apply(chain, &gates, limits, &mut budget)?;
+        evolve::apply_in_best_order(chain, &gates, limits, &mut budget)?;
         chain.turn(self.phase)?;
         chain.canonicalise(&mut budget)?;
         Ok(state)
@@ -72,7 +72,8 @@ fn sample(
     let table_bytes = Samples::check_size(shots, script.num_columns, resources.memory_limit())?;
     let mut start = state.chain;
     let gates = gate::fuse(script.num_qubits, &script.gates().cloned().collect::<Vec<_>>());
-    start.order = arrange::initial_order(script.num_qubits, &gates, &mut Budget::new(&mut resources))?;
+    let (order, style) = arrange::start(script.num_qubits, &gates, &mut Budget::new(&mut resources))?;
+    start.order = order;
 
     let has_branches = !matches!(script.steps[..], [] | [Step::Gates(_)]);
     let state_bytes = largest_bytes(&start, limits);
@@ -81,6 +82,7 @@ fn sample(
         if has_branches { (room / state_bytes).min(shots.max(1).ilog2().into()).floor() } else { 0.0 };
     let run = Run {
         limits,
+        style,
         shots,
         has_branches,
         held: table_bytes as f64 + max_waiting * state_bytes,
@@ -106,6 +108,7 @@ fn largest_bytes(chain: &Chain, limits: &MpsOptions) -> f64 {
 /// What all branches of one sampling share.
 struct Run<'a> {
     limits: &'a MpsOptions,
+    style: Style,
     shots: usize,
     has_branches: bool,
     /// The bytes of the samples, and of the states that may wait.
@@ -143,6 +146,7 @@ impl Register for Branch<'_> {
         evolve::apply(
             &mut self.chain,
             &gates,
+            self.run.style,
             self.run.limits,
             &mut self.run.budget(resources, 0.0..SHARE_OF_GATES),
         )

@@ -8,18 +8,21 @@
 use super::MpsOptions;
 use super::budget::Budget;
 use super::chain::{Chain, Order};
-use super::pair;
-use super::route::Router;
+use super::route::{Router, Style};
 use super::split::Update;
 use super::step::{Operator, Step};
+use super::{arrange, pair};
 use crate::Result;
 use crate::gate::Gate;
 
-/// The canonical form is restored once the dropped shares add up to this. More saves sweeps of QR, and loses fidelity.
-const DRIFT_TO_RESTORE: f64 = 0.05;
-/// Past this sum, steps that ran together with earlier ones are run again. It must stay well below the quarter of the
-/// state that a split keeps at the least, or splits that each keep a different part might leave nothing.
-const MAX_DRIFT: f64 = 0.1;
+/// The canonical form is restored once the dropped shares add up to this much for each site. More saves sweeps of QR,
+/// and loses fidelity: on random circuits of 16 qubits, three times as much cost 0.6% of a fidelity of 0.37.
+const DRIFT_PER_SITE: f64 = 0.001;
+/// It is also restored at this sum, however long the chain. Twice this must stay well below the quarter of the state
+/// that a split keeps at the least, or splits that each keep a different part might leave nothing.
+const MAX_DRIFT: f64 = 0.05;
+/// Past this many times the sum that is allowed, the rest of a batch is run again. With less, more work is wasted.
+const MAX_OVERSHOOT: f64 = 2.0;
 /// At most this many steps run on one canonical form. More keep more threads busy, and waste more if they run again.
 const MAX_BATCH: usize = 256;
 /// Each thread gets about this much work between reports, as the cube of the order of its matrices. That is a tenth of
@@ -40,14 +43,30 @@ pub(super) struct Evolution<'a, 'b> {
     share_of_step: f64,
 }
 
-/// Applies gates, which have been fused, and truncates as the options say.
-pub(super) fn apply(
+/// Applies fused gates. If the state is a product, its qubits are first put in an order that suits them, which is free.
+pub(super) fn apply_in_best_order(
     chain: &mut Chain,
     gates: &[Gate],
     options: &MpsOptions,
     budget: &mut Budget<'_>,
 ) -> Result<()> {
-    let mut router = Router::new(gates, chain.order.clone());
+    if chain.max_extent() > 1 {
+        return apply(chain, gates, Style::default(), options, budget);
+    }
+    let (order, style) = arrange::start(chain.sites().len(), gates, budget)?;
+    chain.rearrange(order, budget)?;
+    apply(chain, gates, style, options, budget)
+}
+
+/// Applies fused gates, and truncates as the options say.
+pub(super) fn apply(
+    chain: &mut Chain,
+    gates: &[Gate],
+    style: Style,
+    options: &MpsOptions,
+    budget: &mut Budget<'_>,
+) -> Result<()> {
+    let mut router = Router::new(gates, chain.order.clone(), style);
     let mut evolution = Evolution::new(chain, *options, budget, "lower max_extent, or raise the limit");
     while let Some(layers) = router.next_layers() {
         let num_steps: usize = layers.iter().map(Vec::len).sum();
@@ -91,14 +110,18 @@ impl<'a, 'b> Evolution<'a, 'b> {
         Self { chain, options, budget, advice, mean_loss: 0.0, done: 0.0, share_of_step: 0.0 }
     }
 
+    fn allowed_drift(&self) -> f64 {
+        MAX_DRIFT.min(DRIFT_PER_SITE * self.chain.sites().len() as f64)
+    }
+
     /// Runs a layer in batches, each about as long as the canonical form is expected to last.
     fn run_layer(&mut self, mut steps: &[Step]) -> Result<()> {
         while !steps.is_empty() {
-            if self.chain.drift() >= DRIFT_TO_RESTORE {
+            if self.chain.drift() >= self.allowed_drift() {
                 self.chain.distrust();
             }
             let drift = self.chain.drift();
-            let expected = ((DRIFT_TO_RESTORE - drift) / self.mean_loss).ceil() as usize;
+            let expected = ((self.allowed_drift() - drift) / self.mean_loss).ceil() as usize;
             let batch = &steps[..expected.clamp(1, MAX_BATCH).min(steps.len())];
             let num_run = self.run_batch(batch)?;
             self.mean_loss = (self.chain.drift() - drift) / num_run as f64;
@@ -122,7 +145,7 @@ impl<'a, 'b> Evolution<'a, 'b> {
                 self.chain.commit(step.sites.start, update);
                 self.done += self.share_of_step;
                 num_run += 1;
-                if self.chain.drift() > MAX_DRIFT {
+                if self.chain.drift() > MAX_OVERSHOOT * self.allowed_drift() {
                     return Ok(num_run);
                 }
             }

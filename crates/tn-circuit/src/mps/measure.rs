@@ -1,5 +1,7 @@
 //! Measurements: of one qubit, which changes the state, and of many shots, which does not.
 
+use tn::Tensor;
+
 use super::budget::Budget;
 use super::chain::Chain;
 use super::prefixes::Prefixes;
@@ -16,6 +18,11 @@ const MIN_BATCH_SHOTS: usize = 128;
 const MIN_BATCHES: usize = 4;
 /// For each shot, a batch holds this many vectors on the largest bond: one before a site, two after it, and the chosen one.
 const VECTORS_PER_SHOT: usize = 4;
+/// Batches go past this many sites between reports. More spare the threads some waiting, but delay a cancel.
+const SITES_PER_REPORT: usize = 16;
+/// Rows are normalised once one has a squared norm below this. A lower bound saves passes over them, but must leave
+/// room for the square of an unlikely outcome in single precision.
+const MIN_WEIGHT: f64 = 1e-10;
 
 /// The probability that measuring a qubit gives 1.
 pub(super) fn probability_of_one(chain: &mut Chain, qubit: usize, budget: &mut Budget<'_>) -> Result<f64> {
@@ -61,37 +68,60 @@ pub(super) fn draw(
     let num_fitting = ((budget.room() - chain.bytes()) / batch_bytes) as usize;
     let at_a_time = budget.resources().device().threads().min(num_fitting).max(1);
 
-    let mut batches: Vec<_> = bits.chunks_mut(batch_shots * qubits.len()).enumerate().collect();
-    for group in batches.chunks_mut(at_a_time) {
-        budget.advance((group[0].0 * batch_shots) as f64 / shots as f64)?;
-        budget.resources().for_each(group, |_, (number, rows)| {
-            let mut rng = random::stream(seed, *number as u64);
-            draw_batch(chain, &columns, rows.chunks_mut(qubits.len()).collect(), &mut rng)
-        })?;
+    for (group, bits) in bits.chunks_mut(at_a_time * batch_shots * qubits.len()).enumerate() {
+        let first_batch = group * at_a_time;
+        let share = (bits.len() / qubits.len()) as f64 / shots as f64;
+        let mut batches = Vec::new();
+        for (number, bits) in (first_batch as u64..).zip(bits.chunks_mut(batch_shots * qubits.len())) {
+            let prefixes = Prefixes::new(bits.len() / qubits.len(), &chain.sites()[0])?;
+            batches.push(Batch {
+                bits,
+                num_columns: qubits.len(),
+                prefixes,
+                rng: random::stream(seed, number),
+            });
+        }
+        for start in (0..columns.len()).step_by(SITES_PER_REPORT) {
+            let done = (first_batch * batch_shots) as f64 / shots as f64;
+            budget.advance(done + share * start as f64 / columns.len() as f64)?;
+            let sites = chain.sites()[start..].iter().zip(&columns[start..]).take(SITES_PER_REPORT);
+            budget.resources().for_each(&mut batches, |_, batch| {
+                sites.clone().try_for_each(|(site, &column)| batch.draw(site, column))
+            })?;
+        }
     }
     Ok(bits)
 }
 
-/// Draws the first sites of the chain for some shots at once. The bit of each site goes to its column, if it has one.
-fn draw_batch(
-    chain: &Chain,
-    columns: &[Option<usize>],
-    mut shots: Vec<&mut [u8]>,
-    rng: &mut random::Rng,
-) -> Result<()> {
-    let mut prefixes = Prefixes::new(shots.len(), &chain.sites()[0])?;
-    for (site, column) in chain.sites().iter().zip(columns) {
-        prefixes.open(site)?;
-        let weights = squared_norms(prefixes.rows(), &[2])?;
-        let is_one =
-            |&row: &usize| rng.f64() < weights[2 * row + 1] / (weights[2 * row] + weights[2 * row + 1]);
-        let bits: Vec<bool> = prefixes.row_of().iter().map(is_one).collect();
-        if let Some(column) = *column {
-            shots.iter_mut().zip(&bits).for_each(|(shot, &bit)| shot[column] = bit.into());
+/// Shots that are drawn together, site by site.
+struct Batch<'a> {
+    /// Their rows of the result.
+    bits: &'a mut [u8],
+    num_columns: usize,
+    prefixes: Prefixes,
+    rng: random::Rng,
+}
+
+impl Batch<'_> {
+    /// Draws the bit of the next site for each shot. It goes to the `column`, if there is one.
+    fn draw(&mut self, site: &Tensor, column: Option<usize>) -> Result<()> {
+        self.prefixes.open(site)?;
+        let weights = squared_norms(self.prefixes.rows(), &[2])?;
+        let probability_of_one =
+            |row: usize| weights[2 * row + 1] / (weights[2 * row] + weights[2 * row + 1]);
+        let is_one = |&row: &usize| self.rng.f64() < probability_of_one(row);
+        let outcomes: Vec<bool> = self.prefixes.row_of().iter().map(is_one).collect();
+        if let Some(column) = column {
+            for (shot, &outcome) in self.bits.chunks_mut(self.num_columns).zip(&outcomes) {
+                shot[column] = outcome.into();
+            }
         }
-        // Every row returns to the norm 1, so that the probability of a long string cannot underflow.
-        let origins = prefixes.fix(bits.into_iter())?;
-        prefixes.scale(origins.into_iter().map(|origin| weights[origin].sqrt().recip()).collect())?;
+        let origins = self.prefixes.fix(outcomes.into_iter())?;
+        // The norms of the rows only fall, so those of a long string would underflow unless they returned to 1.
+        let kept = origins.into_iter().map(|origin| weights[origin]);
+        if kept.clone().any(|weight| weight < MIN_WEIGHT) {
+            self.prefixes.scale(kept.map(|weight| weight.sqrt().recip()).collect())?;
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `arrange` | chooses the order in which the qubits start |
 //! | `wires`, `route` | choose the next gate among those that commute, and add swaps |
+//! | `strain` | models the entanglement that a route causes |
 //! | `schedule` | merges the gates into steps, and sorts those into layers |
 //! | `evolve` | runs the steps of a layer side by side, within the memory limit |
 //! | `step`, `split` | compute and truncate the new sites of one step |
@@ -18,6 +19,7 @@ mod chain;
 mod circuits;
 mod environment;
 mod evolve;
+mod graph;
 mod measure;
 mod options;
 mod pair;
@@ -27,6 +29,7 @@ mod schedule;
 mod site;
 mod split;
 mod step;
+mod strain;
 mod tensors;
 mod wires;
 
@@ -41,7 +44,7 @@ use self::chain::{Chain, Order};
 pub use self::options::MpsOptions;
 use crate::error::counted;
 use crate::sample::random;
-use crate::{Circuit, CircuitBuilder, Error, Observable, Result, Samples, gate};
+use crate::{Circuit, CircuitBuilder, Error, Observable, Result, Samples, gate, strings};
 
 /// A normalised state of qubits, as a chain of tensors whose bonds are truncated.
 ///
@@ -148,10 +151,7 @@ impl Mps {
         let gates = gate::fuse(circuit.num_qubits, &circuit.gates()?);
         let limits = self.limits;
         self.change(|chain, budget| {
-            if chain.max_extent() == 1 {
-                chain.rearrange(arrange::initial_order(circuit.num_qubits, &gates, budget)?, budget)?;
-            }
-            evolve::apply(chain, &gates, &limits, budget)?;
+            evolve::apply_in_best_order(chain, &gates, &limits, budget)?;
             chain.turn(circuit.phase)
         })
     }
@@ -169,7 +169,8 @@ impl Mps {
 
     /// The amplitude of each bit string, on the host, as [`Circuit::amplitudes`] gives them. A `*` leaves a qubit open.
     pub fn amplitudes(&self, bit_strings: &[impl AsRef<str>]) -> Result<Tensor> {
-        self.ask(|chain, budget| amplitudes::amplitudes(chain, bit_strings, budget))
+        let bit_strings = strings::bits(bit_strings, self.num_qubits())?;
+        self.ask(|chain, budget| amplitudes::amplitudes(chain, &bit_strings, budget))
     }
 
     /// The expectation value of a sum of Pauli strings.
@@ -225,6 +226,18 @@ impl Mps {
             let chain = in_order(chain, &Order::natural(self.num_qubits()), budget)?;
             tensors::centred_at(&chain, centre, budget)
         })
+    }
+
+    /// The right-canonical [`tensors`](Self::tensors) as they lie in the [`qubit_order`](Self::qubit_order).
+    ///
+    /// Nothing is reordered, so the bonds stay within their limits.
+    pub fn tensors_in_chain_order(&self) -> Result<Vec<Tensor>> {
+        self.ask(|chain, _| Ok(chain.sites().to_vec()))
+    }
+
+    /// The [`entropies`](Self::entropies) of the bonds between neighbours in the [`qubit_order`](Self::qubit_order).
+    pub fn entropies_in_chain_order(&self) -> Result<Vec<f64>> {
+        self.ask(tensors::entropies)
     }
 
     fn resources(&self) -> Result<Resources> {

@@ -33,13 +33,29 @@ pub(super) fn then_swap(matrix: &Matrix) -> Matrix {
     Matrix::from_fn(4, |row, column| matrix.at(row % 2 * 2 + row / 2, column))
 }
 
-/// The fewest pairs of factors whose Kronecker products add up to the gate: two for `cz`, and four for `swap`.
-///
-/// They come from Gaussian elimination with full pivoting, on the matrix whose rows are the first qubit's entries.
-pub(super) fn terms(matrix: &Matrix) -> SmallVec<[[Factor; 2]; 4]> {
+/// The gate's entries, with a row for each entry of the first qubit's factor and a column for each of the second's.
+fn by_qubits(matrix: &Matrix) -> [Factor; 4] {
     let entry =
         |first: usize, second: usize| matrix.at(first / 2 * 2 + second / 2, first % 2 * 2 + second % 2);
-    let mut rest: [Factor; 4] = array::from_fn(|first| array::from_fn(|second| entry(first, second)));
+    array::from_fn(|first| array::from_fn(|second| entry(first, second)))
+}
+
+/// How far the gate is from a product: 1 for `cz`, the sine of the angle for `rzz`, and the most for `swap`.
+///
+/// Its square is twice the linear entropy of the operator's Schmidt values.
+pub(super) fn strength(matrix: &Matrix) -> f64 {
+    let rows = by_qubits(matrix);
+    let overlap = |a: &Factor, b: &Factor| a.iter().zip(b).map(|(x, y)| x * y.conj()).sum::<Complex64>();
+    let purity: f64 =
+        rows.iter().flat_map(|a| rows.iter().map(move |b| overlap(a, b).norm_sqr() / 16.0)).sum();
+    (2.0 * (1.0 - purity)).max(0.0).sqrt()
+}
+
+/// The fewest pairs of factors whose Kronecker products add up to the gate: two for `cz`, and four for `swap`.
+///
+/// They come from Gaussian elimination with full pivoting.
+pub(super) fn terms(matrix: &Matrix) -> SmallVec<[[Factor; 2]; 4]> {
+    let mut rest = by_qubits(matrix);
     let mut terms = SmallVec::new();
     loop {
         let sizes = rest.as_flattened().iter().map(Complex64::norm_sqr).enumerate();

@@ -1,8 +1,8 @@
 //! Many bit strings on their way along a chain. Strings that agree so far share one row of the work.
 
-use tn::{Select, Tensor};
+use tn::{Op, Select, Tensor};
 
-use super::site::{extents, wide};
+use super::site::{extents, upload, wide};
 use crate::Result;
 
 /// The contraction of the sites so far with each distinct start of the strings.
@@ -59,8 +59,8 @@ impl Prefixes {
     /// Multiplies each row by its factor.
     pub(super) fn scale(&mut self, factors: Vec<f64>) -> Result<()> {
         let shape = [factors.len(), 1, 1];
-        let factors = super::site::upload(factors, &shape, &self.rows)?;
-        Ok(self.rows.view_mut()?.update(tn::Op::Mul, &factors)?)
+        let factors = upload(factors, &shape, &self.rows)?;
+        Ok(self.rows.view_mut()?.update(Op::Mul, &factors)?)
     }
 
     /// One row for each string.

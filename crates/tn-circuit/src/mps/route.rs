@@ -9,17 +9,40 @@ use std::ops::Range;
 use super::chain::Order;
 use super::pair;
 use super::schedule::{Layer, Schedule};
+use super::strain::{self, Strain};
 use super::wires::Wires;
 use crate::gate::Gate;
 use crate::matrix::Matrix;
 
 /// So many steps are planned at a time. More give the layers a little more width, but take memory and delay a cancel.
 const STEPS_AT_A_TIME: usize = 1 << 13;
+/// Planning also pauses after so many looks at ready gates, for a circuit in which thousands are ready at once.
+const LOOKS_AT_A_TIME: usize = 1 << 20;
 /// A qubit is pulled by at most this many of its next gates. More take longer to weigh.
 const MAX_PULLING_GATES: usize = 32;
-/// Each group of commuting gates pulls this share as hard as the one before it. With more, later gates count for more,
-/// although their qubits will have moved by then.
-const PULL_DECAY: f64 = 0.5;
+/// What pulls a qubit, beside its very next gates. No one style is best, so a circuit tries them all.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    /// Each group of commuting gates pulls this share as hard as the one before it.
+    future: f64,
+    /// A gate that has run pulls this hard. That costs swaps, but keeps entangled qubits close.
+    past: f64,
+}
+
+impl Style {
+    pub(super) const ALL: [Self; 4] = [
+        Self { future: 0.5, past: 0.1 },
+        Self { future: 0.2, past: 0.0 },
+        Self { future: 1.0, past: 1.0 },
+        Self { future: 0.8, past: 0.3 },
+    ];
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self::ALL[0]
+    }
+}
 
 /// Turns gates on qubits into layers of steps on sites.
 pub(super) struct Router<'a> {
@@ -29,11 +52,28 @@ pub(super) struct Router<'a> {
     order: Order,
     /// The gates on several qubits that are free to run.
     ready: Vec<usize>,
+    style: Style,
+    strain: Strain,
 }
 
 impl<'a> Router<'a> {
-    pub(super) fn new(gates: &'a [Gate], order: Order) -> Self {
-        Self { gates, wires: Wires::new(order.qubits().len(), gates), order, ready: Vec::new() }
+    pub(super) fn new(gates: &'a [Gate], order: Order, style: Style) -> Self {
+        let len = order.qubits().len();
+        Self {
+            gates,
+            wires: Wires::new(len, gates),
+            order,
+            ready: Vec::new(),
+            style,
+            strain: Strain::new(len),
+        }
+    }
+
+    /// The modelled cost of routing gates from a product state. For a long circuit it is extrapolated from the start.
+    pub(super) fn trial(gates: &'a [Gate], order: Order, style: Style) -> f64 {
+        let mut router = Self::new(gates, order, style);
+        router.next_layers();
+        router.strain.cost() / router.share_done().powi(1 + strain::POWER)
     }
 
     /// The order after the layers that have been handed out.
@@ -52,8 +92,10 @@ impl<'a> Router<'a> {
             return None;
         }
         let mut schedule = Schedule::new(self.order.qubits().len());
-        while schedule.num_steps() < STEPS_AT_A_TIME {
+        let mut num_looks = 0;
+        while schedule.num_steps() < STEPS_AT_A_TIME && num_looks < LOOKS_AT_A_TIME {
             self.admit_freed(&mut schedule);
+            num_looks += self.ready.len();
             match self.ready.iter().map(|&number| self.gap(number)).min() {
                 None => break,
                 Some(0) => self.run_neighbours(&mut schedule),
@@ -117,10 +159,12 @@ impl<'a> Router<'a> {
 
     /// Runs ready gates whose qubits are neighbours: from left to right, each that shares no site with the one before.
     fn run_neighbours(&mut self, schedule: &mut Schedule) {
-        let mut ready = std::mem::take(&mut self.ready);
-        ready.sort_by_cached_key(|&number| self.span(number).start);
+        let (mut neighbours, distant): (Vec<usize>, _) =
+            self.ready.iter().partition(|&&number| self.gap(number) == 0);
+        self.ready = distant;
+        neighbours.sort_by_cached_key(|&number| self.span(number).start);
         let mut first_free_site = 0;
-        for number in ready {
+        for number in neighbours {
             let span = self.span(number);
             if span.start < first_free_site || self.gap(number) > 0 {
                 self.ready.push(number);
@@ -139,16 +183,24 @@ impl<'a> Router<'a> {
         let sites = [0, 1].map(|position| self.order.site_of(gate.qubits[position]));
         let matrix = pair::whole_matrix(gate);
         let swapped = pair::then_swap(&matrix);
-        let gain = self.gain(first);
-        if gain > 0.0 || (gain == 0.0 && pair::as_product(&swapped).is_some()) {
-            schedule.add_pair(sites, &swapped);
+        let [strength, swapped_strength] = [&matrix, &swapped].map(pair::strength);
+        let is_like_swap = swapped_strength < strength;
+        // What the sites hold changes places if the gate is like a swap or is followed by one, but not if both hold.
+        let past_gain = self.past_gain(first) * if is_like_swap { -1.0 } else { 1.0 };
+        let gain = self.future_gain(first) + past_gain;
+        let swaps = gain > 0.0 || (gain == 0.0 && is_like_swap);
+        schedule.add_pair(sites, if swaps { &swapped } else { &matrix });
+        if swaps {
             self.order.exchange(first, first + 1);
-        } else {
-            schedule.add_pair(sites, &matrix);
         }
+        if swaps != is_like_swap {
+            self.strain.swap(first);
+        }
+        self.strain.link(first..first + 2, strength.min(swapped_strength));
+        self.strain.split(first..first + 2);
     }
 
-    fn run_wide(&self, gate: &Gate, targets: Range<usize>, schedule: &mut Schedule) {
+    fn run_wide(&mut self, gate: &Gate, targets: Range<usize>, schedule: &mut Schedule) {
         // The gate's index for each index whose bits are in the order of the sites.
         let own_index = |index: usize| {
             let bit = |qubit: usize| index >> (targets.end - 1 - self.order.site_of(qubit)) & 1;
@@ -159,7 +211,9 @@ impl<'a> Router<'a> {
         let mut controls: Vec<usize> =
             gate.controls().iter().map(|&qubit| self.order.site_of(qubit)).collect();
         controls.sort_unstable();
-        schedule.add_wide(matrix, targets, controls);
+        let span = schedule.add_wide(matrix, targets, controls);
+        self.strain.link(span.clone(), 1.0);
+        self.strain.split(span);
     }
 
     /// Narrows one of the ready gates that have this `gap`, by the swap that gains most.
@@ -169,7 +223,9 @@ impl<'a> Router<'a> {
             return self.gather(number, schedule);
         }
         let swaps = closest.map(|number| self.span(number)).flat_map(|span| [span.start, span.end - 2]);
-        let best = swaps.map(|first| (first, self.gain(first))).max_by(|a, b| a.1.total_cmp(&b.1));
+        let best = swaps
+            .map(|first| (first, self.future_gain(first) + self.past_gain(first)))
+            .max_by(|a, b| a.1.total_cmp(&b.1));
         if let Some((first, _)) = best {
             self.swap(first, schedule);
         }
@@ -193,11 +249,18 @@ impl<'a> Router<'a> {
     /// Swaps the site `first` with the next.
     fn swap(&mut self, first: usize, schedule: &mut Schedule) {
         schedule.add_pair([first, first + 1], &pair::swap());
+        self.strain.swap(first);
+        self.strain.split(first..first + 2);
         self.order.exchange(first, first + 1);
     }
 
+    /// The same as [`future_gain`](Self::future_gain), for the gates that have run.
+    fn past_gain(&self, first: usize) -> f64 {
+        -self.style.past * self.strain.growth(first)
+    }
+
     /// How much nearer the coming gates get, if the site `first` swaps with the next.
-    fn gain(&self, first: usize) -> f64 {
+    fn future_gain(&self, first: usize) -> f64 {
         self.pull(first, first + 1) - self.pull(first + 1, first)
     }
 
@@ -217,7 +280,7 @@ impl<'a> Router<'a> {
                 has_partners = true;
             }
             if has_partners {
-                strength *= PULL_DECAY;
+                strength *= self.style.future;
             }
             num_left -= seen.len();
             if num_left == 0 {

@@ -51,12 +51,18 @@ impl Schedule {
         }
     }
 
-    /// Adds an [`Operator::Wide`].
-    pub(super) fn add_wide(&mut self, matrix: Matrix, targets: Range<usize>, controls: Vec<usize>) {
+    /// Adds an [`Operator::Wide`], and returns the sites that it spans.
+    pub(super) fn add_wide(
+        &mut self,
+        matrix: Matrix,
+        targets: Range<usize>,
+        controls: Vec<usize>,
+    ) -> Range<usize> {
         targets.clone().chain(controls.iter().copied()).for_each(|site| self.flush(site));
         let start = controls.first().map_or(targets.start, |&control| control.min(targets.start));
         let end = controls.last().map_or(targets.end, |&control| targets.end.max(control + 1));
         self.push(Step { sites: start..end, operator: Operator::Wide { matrix, targets, controls } });
+        start..end
     }
 
     /// The layers, in the order in which they run.

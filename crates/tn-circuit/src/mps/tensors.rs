@@ -62,6 +62,7 @@ pub(super) fn chain_of(
 
 /// The sites of a canonical chain, with orthonormal columns before the site `centre` and orthonormal rows after it.
 pub(super) fn centred_at(chain: &Chain, centre: usize, budget: &mut Budget<'_>) -> Result<Vec<Tensor>> {
+    budget.check(2.0 * chain.bytes(), || "moving the centre".into(), "raise the limit")?;
     let mut sites = chain.sites().to_vec();
     for site in 0..centre {
         budget.tick()?;
