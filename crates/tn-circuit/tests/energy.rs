@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use fastrand::Rng;
-use tn::plan::SlicerOptions;
+use tn::plan::{Method, SlicerOptions};
 use tn::{Complex64, DType, Device, JobOptions, NetworkOptions, OptimizerOptions};
 use tn_circuit::EnergyMethod::{LightCones, StateVector};
 use tn_circuit::{Angle, Circuit, CircuitBuilder, Energy, Function, GateKind, Observable};
@@ -284,28 +284,34 @@ fn cones_that_overlap_share_one_network() {
 
 #[test]
 fn deep_parts_of_a_wide_circuit_run_on_states() {
-    // Sixteen copies of one circuit on three qubits, side by side.
+    // Copies of one circuit on eight qubits, side by side.
     let copies = |count: usize| {
-        let (mut builder, parameters) = builder(3 * count, 2);
-        for (first, layer) in (0..count).flat_map(|copy| (0..12).map(move |layer| (3 * copy, layer))) {
-            let pair = [first + layer % 3, first + (layer + 1) % 3];
-            builder.parametric_gate(kind("ry"), &parameters[..1], &pair[..1]).unwrap();
-            builder.parametric_gate(kind("rzx"), &parameters[1..], &pair).unwrap();
+        let (mut builder, parameters) = builder(8 * count, 2);
+        for copy in 0..count {
+            let mut rng = Rng::with_seed(9);
+            for _ in 0..80 {
+                let pair: Vec<usize> =
+                    some_qubits(2, 8, &mut rng).iter().map(|qubit| 8 * copy + qubit).collect();
+                builder.parametric_gate(kind("fsim"), &parameters, &pair).unwrap();
+                builder.gate(kind("h"), &[], &pair[..1]).unwrap();
+            }
         }
         builder.finish().unwrap()
     };
-    let terms = |count: usize| -> Terms {
-        (0..3 * count).map(|qubit| ("Z".into(), vec![qubit], 1.0 / count as f64)).collect()
+    let sum = |count: usize| {
+        let terms = (0..count).flat_map(|copy| [("X", [8 * copy]), ("Z", [8 * copy + 5])]);
+        Observable::from_terms(terms.map(|(letter, qubit)| (letter, qubit, 1.0 / count as f64))).unwrap()
     };
     let values = [0.4, 0.9];
-    let mut one = copies(1).energy_by(LightCones, &observable(&terms(1)), &JobOptions::new()).unwrap();
-    let expected = step(&mut one, &values);
-    let wide = copies(16);
-    let mut all = wide.energy(&observable(&terms(16)), &JobOptions::new()).unwrap();
+    let expected = step(&mut copies(1).energy_by(StateVector, &sum(1), &JobOptions::new()).unwrap(), &values);
+    let wide = copies(6);
+    let mut all = wide.energy(&sum(6), &JobOptions::new()).unwrap();
     assert_eq!(all.method(), LightCones);
     assert_same_step(&step(&mut all, &values), &expected, 1e-12);
+    let bound = wide.bind(&values).unwrap().expectation_of(&sum(6), &JobOptions::new());
+    assert_close(&[bound.unwrap()], &[expected.0], 1e-12);
     // The qubits outside the cones take no room in a state vector.
-    let mut part = wide.energy_by(StateVector, &observable(&terms(1)), &JobOptions::new()).unwrap();
+    let mut part = wide.energy_by(StateVector, &sum(1), &JobOptions::new()).unwrap();
     assert_same_step(&step(&mut part, &values), &expected, 1e-12);
 }
 
@@ -337,15 +343,14 @@ fn devices_precisions_and_slices_agree() {
     assert_same_step(&single, &expected, 1e-4);
     assert_ne!(single, expected);
 
-    let sliced =
-        OptimizerOptions::new().method(tn::plan::Method::Greedy).slicing(SlicerOptions::new().min_slices(4));
+    let sliced = OptimizerOptions::new().method(Method::Greedy).slicing(SlicerOptions::new().min_slices(4));
     assert_same_step(&run(JobOptions::new().optimizer(sliced)), &expected, 1e-12);
 }
 
 #[test]
 fn constants_and_idle_qubits_need_no_gates() {
     let circuit = builder(3, 1).0.finish().unwrap();
-    let terms = vec![("".into(), vec![], 2.0), ("ZZ".into(), vec![0, 2], 0.5), ("X".into(), vec![1], 7.0)];
+    let terms = [("".into(), vec![], 2.0), ("ZZ".into(), vec![0, 2], 0.5), ("X".into(), vec![1], 7.0)];
     for (terms, value) in [(&terms[..0], 0.0), (&terms[..1], 2.0), (&terms[..], 2.5)] {
         for method in [LightCones, StateVector] {
             let mut energy =
@@ -391,6 +396,38 @@ fn jobs_past_the_memory_limit_are_refused() {
     assert_refused(circuit.energy_by(StateVector, &observable, &JobOptions::new()), "memory limit");
     let tight = JobOptions::new().network(NetworkOptions::new().memory_limit(16));
     assert_refused(circuit.energy(&observable, &tight), "memory limit");
+}
+
+#[test]
+fn a_tight_limit_slices_a_cone() {
+    let circuit = layered(4, 4, false);
+    let observable = observable(&vec![("XZ".into(), vec![1, 2], 1.0)]);
+    let values = some_values(32, &mut Rng::with_seed(7));
+    let mut state = circuit.energy_by(StateVector, &observable, &JobOptions::new()).unwrap();
+    let tight = JobOptions::new().network(NetworkOptions::new().handle(&Device::naive()).memory_limit(2400));
+    let mut cones = circuit.energy_by(LightCones, &observable, &tight).unwrap();
+    assert_same_step(&step(&mut cones, &values), &step(&mut state, &values), 1e-12);
+
+    let unsliced =
+        OptimizerOptions::new().method(Method::Greedy).slicing(SlicerOptions::new().disable_slicing(true));
+    assert_refused(circuit.energy_by(LightCones, &observable, &tight.optimizer(unsliced)), "memory limit");
+}
+
+#[test]
+fn a_hopeless_cone_is_refused() {
+    let (mut builder, _) = builder(100, 0);
+    for qubit in 0..100 {
+        builder.gate(kind("ry"), &[0.3], &[qubit]).unwrap();
+    }
+    let mut rng = Rng::with_seed(8);
+    for _ in 0..450 {
+        builder.gate(kind("fsim"), &[0.5, 0.7], &some_qubits(2, 100, &mut rng)).unwrap();
+    }
+    let observable = Observable::from_strings([("X".repeat(100), 1.0)]).unwrap();
+    assert_refused(
+        builder.finish().unwrap().expectation_of(&observable, &JobOptions::new()),
+        "matrix product state",
+    );
 }
 
 #[test]

@@ -9,6 +9,9 @@ use crate::gate::{Gate, Qubits};
 use crate::matrix::{Matrix, ONE, ZERO};
 use crate::operation::{Operation, ParametricGate};
 
+/// The entries of a matrix on two qubits. No block that depends on parameters has more.
+pub(super) const PAIR_ENTRIES: usize = 16;
+
 /// The product of some gates on one qubit or on one pair, or else a single gate on more qubits.
 #[derive(Clone)]
 pub(super) struct Block {

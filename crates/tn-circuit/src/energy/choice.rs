@@ -11,7 +11,7 @@ use super::group::{self, Group};
 use super::network::{ConeNetwork, Entry};
 use super::search::{Draft, Search};
 use super::shape::{self, Shape};
-use super::{EnergyMethod, Usage, map_in_rounds};
+use super::{EnergyMethod, Usage, map_in_rounds, states};
 use crate::observable::PauliTerm;
 use crate::state::Adjoint;
 use crate::{Circuit, Error, Observable, Result};
@@ -22,7 +22,9 @@ const OPERAND_SECONDS: f64 = 2e-7;
 /// The time to build and simplify a network, for each of its gates in the ket or the bra.
 const BUILD_SECONDS: f64 = 3e-6;
 /// The time to plan and compile a shape that needs next to no search, for each of its operands.
-const PLAN_SECONDS: f64 = 8e-6;
+const PLAN_SECONDS: f64 = 2e-5;
+/// The time to plan the sweeps over a state vector, for each gate.
+const STATE_PLAN_SECONDS: f64 = 3e-6;
 /// One network for all terms must be this many times cheaper than the cones, since those run side by side.
 const JOINT_HANDICAP: f64 = 2.0;
 /// The terms are not put into one network if a bond of their sum needs a larger extent. A chain with wider bonds takes
@@ -32,6 +34,11 @@ const MAX_JOINT_BOND: usize = 64;
 const NUM_SAMPLED_CONES: usize = 8;
 /// A cone with more qubits is not priced on a state vector of its own, which would fit no memory.
 const MAX_STATE_QUBITS: usize = 40;
+/// A cone with fewer blocks for each qubit is not priced on a state vector of its own, since a network is then the
+/// cheaper. A smaller number spends more time on pricing.
+const MIN_STATE_DEPTH: usize = 6;
+/// The cones on state vectors may together hold this share of the memory limit. The rest is for the networks.
+const STATE_MEMORY_SHARE: f64 = 0.5;
 /// The networks and their executables may have this many operands in all, which take a few GiB.
 const MAX_OPERANDS: usize = 1 << 24;
 /// The operands of a shape count this many times more, for their steps in the executables.
@@ -54,35 +61,31 @@ pub(super) struct Cones {
     pub states: Vec<Vec<PauliTerm>>,
     shape_numbers: FxHashMap<Shape, usize>,
     state_numbers: FxHashMap<Vec<usize>, usize>,
-    num_operands: usize,
     price: Tally,
+    /// The operands of all shapes.
+    num_shape_operands: usize,
 }
 
-/// The prices of some of the cones, from which that of all is estimated.
+/// A figure of some of the cones, such as their price, from which its sum over all is estimated.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     count: usize,
-    /// The sum of the prices that every further cone is likely to have too.
-    recurring: f64,
     largest: f64,
-    /// The sum of the prices that further cones may share.
-    shared: f64,
+    /// The sum of all figures but the largest.
+    rest: f64,
 }
 
 impl Tally {
-    fn add(&mut self, price: f64) {
+    fn add(&mut self, figure: f64) {
         self.count += 1;
-        self.recurring += price;
-        self.largest = self.largest.max(price);
+        self.rest += figure.min(self.largest);
+        self.largest = figure.max(self.largest);
     }
 
-    /// The estimate for `num_cones`. The largest price counts once, since it may be that of one odd term.
+    /// The estimate for `num_cones`. The largest figure counts once, since it may be that of one odd term.
     fn projected(&self, num_cones: usize) -> f64 {
-        if self.count < 2 || self.largest.is_infinite() {
-            return self.shared + self.recurring;
-        }
-        let typical = (self.recurring - self.largest) / (self.count - 1) as f64;
-        self.shared + self.largest + typical * (num_cones - 1) as f64
+        let typical = self.rest / self.count.saturating_sub(1).max(1) as f64;
+        self.largest + typical * (num_cones - 1) as f64
     }
 }
 
@@ -108,16 +111,15 @@ impl<'a> Chooser<'a> {
     pub(super) fn new(
         linked: &'a LinkedBlocks,
         search: &'a Search,
-        usage: Usage,
         method: Option<EnergyMethod>,
-        options: &JobOptions,
-        resources: &Resources,
     ) -> Result<Self> {
-        let mut network = resources.quiet_options().memory_limit(resources.memory_limit());
+        let resources = Resources::new(search.options.network_options())?;
+        let mut network = resources.quiet_options();
         if resources.device().is_host() {
             network = network.handle(&Device::with_threads("simd", 1)?);
         }
-        Ok(Self { linked, search, usage, method, state_options: options.clone().network(network) })
+        let state_options = search.options.clone().network(network);
+        Ok(Self { linked, search, usage: search.usage, method, state_options })
     }
 
     /// The cheapest way to compute these terms, none of which is a constant.
@@ -166,7 +168,7 @@ impl<'a> Chooser<'a> {
 
     fn state_price(&self, (circuit, observable): &(Circuit, Observable)) -> f64 {
         let seconds = Adjoint::seconds(circuit, observable, &self.state_options).unwrap_or(f64::INFINITY);
-        seconds * self.usage.passes() / Usage::GRADIENT_PASSES
+        seconds + circuit.operations.len() as f64 * STATE_PLAN_SECONDS / self.usage.evaluations()
     }
 
     /// The price of a network with so many operands, if its arithmetic takes `seconds` for the value.
@@ -177,12 +179,12 @@ impl<'a> Chooser<'a> {
 
     /// The price of building a cone's network.
     fn build_price(&self, cone: &Cone) -> f64 {
-        2.0 * cone.blocks.len() as f64 * BUILD_SECONDS / self.usage.evaluations()
+        2.0 * cone.size as f64 * BUILD_SECONDS / self.usage.evaluations()
     }
 
     /// The price of a cone's network before its plan is known, without any arithmetic.
     fn least_price(&self, cone: &Cone) -> f64 {
-        self.build_price(cone) + self.run_price(cone.blocks.len(), 0.0)
+        self.build_price(cone) + self.run_price(cone.size, 0.0)
     }
 
     /// One network for all terms, if it is cheaper than `rival`. That pays where the cones overlap a lot, and the sum of
@@ -192,15 +194,15 @@ impl<'a> Chooser<'a> {
         let sampled_price: f64 = sampled.iter().map(|group| self.least_price(&self.linked.cone(group))).sum();
         let least_separate = sampled_price / sampled.len() as f64 * groups.len() as f64;
         let to_beat = least_separate.min(rival) / JOINT_HANDICAP;
-        if 2.0 * self.least_price(cone) >= to_beat {
+        if 2.0 * self.least_price(cone) >= to_beat || 2 * cone.size * SHAPE_WEIGHT > MAX_OPERANDS {
             return Ok(None);
         }
         let Some(chain) = all.chain(MAX_JOINT_BOND) else { return Ok(None) };
         let (shape, entries) = shape::split(ConeNetwork::new(self.linked, cone, all, &chain))?;
-        let draft = self.search.draft(&shape.structure, self.usage.runs(), to_beat / self.usage.passes())?;
+        let draft = self.search.draft(&shape.structure, to_beat)?;
         let mut cones = Cones::default();
-        self.add_shape(&mut cones, shape, draft);
-        cones.price.add(self.network_price(&cones, 0, cone));
+        cones.price.add(self.plan_price(&shape) + self.network_price(&shape, &draft, cone));
+        cones.shapes.push((shape, draft));
         cones.networks.push((0, entries));
         Ok((JOINT_HANDICAP * cones.price.projected(1) < rival).then_some(cones))
     }
@@ -214,26 +216,43 @@ impl<'a> Chooser<'a> {
         resources: &mut Resources,
     ) -> Result<Option<Cones>> {
         let mut cones = Cones::default();
+        let room = STATE_MEMORY_SHARE * self.search.memory_limit as f64 / groups.len() as f64;
+        let mut num_operands = Tally::default();
+        let is_too_large = |num_operands: Tally, num_shape_operands: usize| {
+            let num_compiled = num_operands.largest.max(num_shape_operands as f64);
+            num_operands.projected(groups.len()) + SHAPE_WEIGHT as f64 * num_compiled > MAX_OPERANDS as f64
+        };
         while cones.price.count < groups.len() {
             let start = cones.price.count;
             let end = groups.len().min(start + start.clamp(2, 256));
             let candidates = map_in_rounds(&groups[start..end], resources, |group| {
                 let cone = self.linked.cone(group);
                 // A state vector of all the qubits is the rival already.
-                let is_small = cone.qubits.len() < num_qubits && self.may_use_state(&cone);
-                let own = is_small.then(|| self.state_price(&self.linked.cut_out(&cone, group)));
+                let is_small = cone.qubits.len() < num_qubits
+                    && states::held_bytes(cone.qubits.len(), self.search.dtype) <= room;
+                let is_deep = cone.blocks.len() >= MIN_STATE_DEPTH * cone.qubits.len();
+                let own = (is_small && is_deep && self.may_use_state(&cone))
+                    .then(|| self.state_price(&self.linked.cut_out(&cone, group)));
                 Ok(Candidate { group, cone, state_price: own.unwrap_or(f64::INFINITY) })
             })?;
             let mut least = cones.price;
-            for candidate in &candidates {
-                least.add(self.least_price(&candidate.cone).min(candidate.state_price));
+            for Candidate { cone, state_price, .. } in &candidates {
+                let price = self.least_price(cone);
+                least.add(price.min(*state_price));
+                num_operands.add(if price < *state_price { 2.0 * cone.size as f64 } else { 0.0 });
             }
-            if least.projected(groups.len()) > rival {
+            if least.projected(groups.len()) > rival || is_too_large(num_operands, 0) {
                 return Ok(None);
             }
+            let num_checked = cones.networks.len();
             self.add_cones(&mut cones, &candidates, rival, resources)?;
-            if cones.price.projected(groups.len()) > rival || cones.num_operands > MAX_OPERANDS {
+            if cones.price.projected(groups.len()) > rival
+                || is_too_large(num_operands, cones.num_shape_operands)
+            {
                 return Ok(None);
+            }
+            for &(shape, _) in &cones.networks[num_checked..] {
+                self.search.check_reach(&cones.shapes[shape].1)?;
             }
         }
         Ok(Some(cones))
@@ -256,51 +275,57 @@ impl<'a> Chooser<'a> {
             let Some((shape, _)) = network else { continue };
             if !cones.shape_numbers.contains_key(shape) {
                 cones.shape_numbers.insert(shape.clone(), cones.shapes.len() + new_shapes.len());
-                new_shapes.push((shape.clone(), rival.min(candidate.state_price) / self.usage.passes()));
+                new_shapes.push((shape.clone(), rival.min(candidate.state_price)));
             }
         }
         let drafts = map_in_rounds(&new_shapes, resources, |(shape, rival)| {
-            self.search.draft(&shape.structure, self.usage.runs(), *rival)
+            self.search.draft(&shape.structure, *rival)
         })?;
-        for ((shape, _), draft) in new_shapes.into_iter().zip(drafts) {
-            self.add_shape(cones, shape, draft);
-        }
+        let mut next_new = cones.shapes.len();
+        cones.shapes.extend(new_shapes.into_iter().map(|(shape, _)| shape).zip(drafts));
         for (candidate, network) in candidates.iter().zip(networks) {
-            let network = network.map(|(shape, entries)| (cones.shape_numbers[&shape], entries));
-            self.add_cone(cones, candidate, network);
+            let network = network.map(|(shape, entries)| {
+                let number = cones.shape_numbers[&shape];
+                let mut price = self.network_price(&shape, &cones.shapes[number].1, &candidate.cone);
+                // The first cone of each shape pays for the plan.
+                if number == next_new {
+                    next_new += 1;
+                    price += self.plan_price(&shape);
+                    cones.num_shape_operands += shape.marks.len();
+                }
+                (price, (number, entries))
+            });
+            cones.add(candidate, network);
         }
         Ok(())
     }
 
-    fn add_shape(&self, cones: &mut Cones, shape: Shape, draft: Draft) {
-        let num_operands = shape.marks.len();
-        cones.price.shared += num_operands as f64 * PLAN_SECONDS / self.usage.evaluations();
-        cones.num_operands += SHAPE_WEIGHT * num_operands;
-        cones.shapes.push((shape, draft));
+    fn plan_price(&self, shape: &Shape) -> f64 {
+        shape.marks.len() as f64 * PLAN_SECONDS / self.usage.evaluations()
     }
 
-    fn network_price(&self, cones: &Cones, shape: usize, cone: &Cone) -> f64 {
-        let (shape, draft) = &cones.shapes[shape];
-        self.build_price(cone) + self.run_price(shape.marks.len(), draft.seconds)
+    fn network_price(&self, shape: &Shape, draft: &Draft, cone: &Cone) -> f64 {
+        self.build_price(cone) + self.run_price(shape.marks.len(), draft.seconds) * self.search.excess(draft)
     }
+}
 
-    fn add_cone(&self, cones: &mut Cones, candidate: &Candidate<'_>, network: Option<(usize, Vec<Entry>)>) {
+impl Cones {
+    /// Adds a candidate on a state vector, or as the network that comes after its price.
+    fn add(&mut self, candidate: &Candidate<'_>, network: Option<(f64, (usize, Vec<Entry>))>) {
         let Candidate { group, cone, state_price } = candidate;
-        let known_state = cones.state_numbers.get(&cone.qubits).copied();
-        if let Some(network) = network.filter(|_| known_state.is_none()) {
-            let price = self.network_price(cones, network.0, cone);
-            if price <= *state_price {
-                cones.price.add(price);
-                cones.num_operands += cones.shapes[network.0].0.marks.len();
-                return cones.networks.push(network);
-            }
+        let known_state = self.state_numbers.get(&cone.qubits).copied();
+        if let Some((price, network)) =
+            network.filter(|(price, _)| known_state.is_none() && price <= state_price)
+        {
+            self.price.add(price);
+            return self.networks.push(network);
         }
-        let number = known_state.unwrap_or(cones.states.len());
+        let number = known_state.unwrap_or(self.states.len());
         if known_state.is_none() {
-            cones.state_numbers.insert(cone.qubits.clone(), number);
-            cones.states.push(Vec::new());
+            self.state_numbers.insert(cone.qubits.clone(), number);
+            self.states.push(Vec::new());
         }
-        cones.price.add(if known_state.is_none() { *state_price } else { 0.0 });
-        cones.states[number].extend_from_slice(&group.terms);
+        self.price.add(if known_state.is_none() { *state_price } else { 0.0 });
+        self.states[number].extend_from_slice(&group.terms);
     }
 }

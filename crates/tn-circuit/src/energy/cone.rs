@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::block::Block;
+use super::block::{Block, PAIR_ENTRIES};
 use super::fusion;
 use super::group::Group;
 use crate::gate::Action;
@@ -13,11 +13,14 @@ use crate::matrix::ONE;
 use crate::observable::PauliTerm;
 use crate::{Circuit, Observable};
 
+/// How a block acts on one of its qubits, and the number of the block before it there.
+type Link = (Action, Option<usize>);
+
 /// A circuit's blocks, linked backward along each qubit.
 pub(super) struct LinkedBlocks {
     pub blocks: Vec<Block>,
-    /// For each block and each of its qubits, how it acts there, and the block before it there.
-    links: Vec<SmallVec<[(Action, Option<usize>); 2]>>,
+    /// For each block, a link on each of its qubits.
+    links: Vec<SmallVec<[Link; 2]>>,
     /// The last block on each qubit.
     last: Vec<Option<usize>>,
     num_parameters: usize,
@@ -29,6 +32,8 @@ pub(super) struct Cone {
     pub blocks: Vec<usize>,
     /// The qubits of those blocks and of the operator, ascending.
     pub qubits: Vec<usize>,
+    /// The number of its blocks, where a larger matrix counts for as many blocks on a pair as have its entries.
+    pub size: usize,
 }
 
 impl LinkedBlocks {
@@ -77,7 +82,9 @@ impl LinkedBlocks {
         blocks.reverse();
         let mut qubits: Vec<usize> = actions.into_keys().collect();
         qubits.sort_unstable();
-        Cone { blocks, qubits }
+        let matrices = blocks.iter().map(|&number| self.blocks[number].sample.matrix.entries());
+        let size = matrices.map(|entries| entries.len().div_ceil(PAIR_ENTRIES)).sum();
+        Cone { blocks, qubits, size }
     }
 
     /// A group's cone as a circuit of its own, and the group's terms as an observable of that circuit.

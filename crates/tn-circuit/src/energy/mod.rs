@@ -7,6 +7,7 @@
 //! | `network`, `shape` | a cone's tensors, in an order that is the same for all cones of its shape |
 //! | `search`, `choice` | plans, and the choice between networks and state vectors |
 //! | `compiled`, `sum` | the run of one network, and of all side by side |
+//! | `states` | the terms that run on state vectors |
 
 mod block;
 mod choice;
@@ -17,6 +18,7 @@ mod group;
 mod network;
 mod search;
 mod shape;
+mod states;
 mod sum;
 
 use std::fmt;
@@ -27,11 +29,11 @@ use self::choice::{Choice, Chooser, Cones};
 use self::cone::LinkedBlocks;
 use self::group::Group;
 use self::search::Search;
+use self::states::StateSum;
 use self::sum::NetworkSum;
-use crate::state::Adjoint;
 use crate::{Circuit, Error, Observable, Result};
 
-/// Planning gives each thread this many cones between two reports. Fewer answer Ctrl-C sooner, but make the threads
+/// Each thread plans this many cones, or runs as many small state vectors, between two reports. Fewer answer Ctrl-C sooner, but make the threads
 /// wait for each other more often.
 const CONES_PER_ROUND: usize = 8;
 
@@ -79,7 +81,7 @@ pub struct Energy {
     /// The energy is the sum of this constant, the networks and the states.
     constant: f64,
     networks: NetworkSum,
-    states: Vec<Adjoint>,
+    states: StateSum,
     device: Device,
     memory_limit: u64,
 }
@@ -154,32 +156,39 @@ impl Energy {
         }
         let mut resources = Resources::new(options.network_options())?;
         let device = resources.device().clone();
-        let network_options = options.network_options().clone().handle(&device);
-        let options = &options.clone().network(network_options).or_cache(&circuit.plans);
-        let search = Search::new(options, dtype, &resources)?;
+        let memory_limit = resources.memory_limit();
+        let within = |limit: u64| {
+            let network = options.network_options().clone().handle(&device).memory_limit(limit);
+            options.clone().dtype(dtype).network(network).or_cache(&circuit.plans)
+        };
+        let usage = if circuit.parameters.is_empty() { Usage::Once } else { Usage::Often };
+        let search = Search::new(within(memory_limit), dtype, usage)?;
 
         let (constants, terms): (Vec<_>, Vec<_>) =
             observable.terms.iter().cloned().partition(|term| term.factors.is_empty());
         let linked = LinkedBlocks::new(circuit);
-        let usage = if circuit.parameters.is_empty() { Usage::Once } else { Usage::Often };
-        let chooser = Chooser::new(&linked, &search, usage, method, options, &resources)?;
-        let (method, cones, mut states) = match chooser.choose(circuit, terms, &mut resources)? {
+        let choice = Chooser::new(&linked, &search, method)?.choose(circuit, terms, &mut resources)?;
+        let (chosen, cones, mut states) = match choice {
             Choice::State(whole) => (EnergyMethod::StateVector, Cones::default(), vec![*whole]),
             Choice::Cones(cones) => (EnergyMethod::LightCones, cones, Vec::new()),
         };
+        // The networks get the memory that the cones on state vectors leave.
+        let mut network_limit = memory_limit;
         for group in cones.states.into_iter().map(Group::new) {
-            states.push(linked.cut_out(&linked.cone(&group), &group));
+            let cone = linked.cone(&group);
+            network_limit = network_limit.saturating_sub(states::held_bytes(cone.qubits.len(), dtype) as u64);
+            states.push(linked.cut_out(&cone, &group));
         }
-        let states = states.iter().map(|(circuit, observable)| Adjoint::new(circuit, observable, options));
-        let plans = (&search, usage, dtype);
+        let states = StateSum::new(states, &within(memory_limit), &mut resources)?;
+        let search = Search::new(within(network_limit), dtype, usage)?;
         Ok(Self {
             circuit: circuit.clone(),
-            method,
+            method: method.unwrap_or(chosen),
             constant: constants.iter().fold(0.0, |sum, term| sum + term.weight),
-            states: states.collect::<Result<_>>()?,
-            networks: NetworkSum::new(cones.shapes, cones.networks, &linked.blocks, plans, &mut resources)?,
+            networks: NetworkSum::new(cones.shapes, cones.networks, &linked.blocks, &search)?,
+            states,
             device,
-            memory_limit: resources.memory_limit(),
+            memory_limit,
         })
     }
 
@@ -197,14 +206,7 @@ impl Energy {
     ///
     /// `options` give the progress callback and the cancel flag. The device and the limit are those it was planned for.
     pub fn value(&mut self, values: &[f64], options: &NetworkOptions) -> Result<f64> {
-        self.circuit.check_values(values)?;
-        let options = self.own_options(options);
-        let mut resources = Resources::new(&options)?;
-        let mut value = self.constant + self.networks.evaluate(values, None, &options, &mut resources)?;
-        for state in &mut self.states {
-            value += state.value(values, &mut resources)?;
-        }
-        Ok(value)
+        self.evaluate(values, None, options)
     }
 
     /// The energy and its derivative by each parameter, with the arguments of [`value`](Self::value).
@@ -215,17 +217,8 @@ impl Energy {
         values: &[f64],
         options: &NetworkOptions,
     ) -> Result<(f64, Vec<f64>)> {
-        self.circuit.check_values(values)?;
-        let options = self.own_options(options);
-        let mut resources = Resources::new(&options)?;
         let mut gradient = vec![0.0; values.len()];
-        let mut value =
-            self.constant + self.networks.evaluate(values, Some(&mut gradient), &options, &mut resources)?;
-        for state in &mut self.states {
-            let (part, slopes) = state.value_and_gradient(values, &mut resources)?;
-            value += part;
-            gradient.iter_mut().zip(slopes).for_each(|(total, slope)| *total += slope);
-        }
+        let value = self.evaluate(values, Some(&mut gradient), options)?;
         match gradient.iter().position(|slope| !slope.is_finite()) {
             None => Ok((value, gradient)),
             Some(index) => Err(Error::Query(format!(
@@ -236,9 +229,22 @@ impl Energy {
         }
     }
 
-    /// The options of a call, with the device and the memory limit of the plans.
-    fn own_options(&self, options: &NetworkOptions) -> NetworkOptions {
-        options.clone().handle(&self.device).memory_limit(self.memory_limit)
+    fn evaluate(
+        &mut self,
+        values: &[f64],
+        mut gradient: Option<&mut [f64]>,
+        options: &NetworkOptions,
+    ) -> Result<f64> {
+        self.circuit.check_values(values)?;
+        let options = options.clone().handle(&self.device).memory_limit(self.memory_limit);
+        let mut resources = Resources::new(&options)?;
+        let networks = self.networks.evaluate(values, gradient.as_deref_mut(), &options, &mut resources)?;
+        let states = self.states.evaluate(values, gradient, &mut resources)?;
+        let value = self.constant + networks + states;
+        if !value.is_finite() {
+            return Err(Error::Query("the energy or a part of it is beyond the range of its type".into()));
+        }
+        Ok(value)
     }
 }
 
@@ -252,6 +258,11 @@ impl fmt::Debug for Energy {
     }
 }
 
+/// The number of cones that the threads take between two reports.
+fn round_len(resources: &Resources) -> usize {
+    CONES_PER_ROUND * resources.device().threads().max(1)
+}
+
 /// The result of `work` for each item of a job that is being planned, computed on the device's threads.
 fn map_in_rounds<'a, T: Sync, U: Send>(
     items: &'a [T],
@@ -259,7 +270,7 @@ fn map_in_rounds<'a, T: Sync, U: Send>(
     work: impl Fn(&'a T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let mut slots: Vec<_> = items.iter().map(|item| (item, None)).collect();
-    for round in slots.chunks_mut(CONES_PER_ROUND * resources.device().threads().max(1)) {
+    for round in slots.chunks_mut(round_len(resources)) {
         resources.report(0.0)?;
         resources.for_each(round, |_, (item, result)| work(item).map(|found| *result = Some(found)))?;
     }

@@ -6,6 +6,7 @@
 use tn::plan::{Bytes, Context, Method, Path, Plan, Rates, ReconfigOptions, Slicing, Structure};
 use tn::{DType, JobOptions, Network, Operand, OptimizerOptions, Resources, Task, backend};
 
+use super::Usage;
 use crate::{Error, Result};
 
 /// The speed of one core on the steps of a cone, whose modes have extent 2. It was fitted to cones of QAOA circuits
@@ -19,32 +20,42 @@ const MAX_BRIEF_WORTH: f64 = 0.25;
 const WORTH_REPEATING: f64 = 4.0;
 /// A plan that would run for longer than this is refused. It is a year of one core.
 const MAX_SECONDS: f64 = 3.2e7;
-/// A full search is not expected to divide the time of a brief one's plan by more than this.
+/// A longer search is not expected to divide the time of a plan by more than this. A larger number misses fewer good
+/// plans, but spends more on hopeless networks.
 const MAX_GAIN: f64 = 1e3;
 
-/// A plan without slices, from a brief search.
+/// A plan with its price.
 #[derive(Clone)]
 pub(super) struct Draft {
     pub plan: Plan,
-    /// The modelled time of its arithmetic, for the value alone.
+    /// The modelled time for the value alone, less the fixed time of the first slice's steps.
     pub seconds: f64,
+    /// The bytes that an evaluation needs without slices, roughly.
     pub peak_bytes: f64,
+}
+
+impl Draft {
+    pub(super) fn or_faster(self, other: Self) -> Self {
+        if other.seconds < self.seconds { other } else { self }
+    }
 }
 
 /// The searches of one job.
 pub(super) struct Search {
-    options: JobOptions,
-    dtype: DType,
+    pub options: JobOptions,
+    pub dtype: DType,
+    pub usage: Usage,
+    pub memory_limit: u64,
     /// The rates of one core, or of a whole device that is not the host.
     pub rates: backend::Rates,
     /// The default options with the user's seed, threads and cache.
     plain: OptimizerOptions,
-    memory_limit: u64,
 }
 
 impl Search {
     /// Checks the optimiser's options.
-    pub(super) fn new(options: &JobOptions, dtype: DType, resources: &Resources) -> Result<Self> {
+    pub(super) fn new(options: JobOptions, dtype: DType, usage: Usage) -> Result<Self> {
+        let resources = Resources::new(options.network_options())?;
         let given = options.optimizer_options();
         given.validate().map_err(tn::Error::from)?;
         if matches!(given.path, Path::Ready(_) | Path::Json(_)) || matches!(given.slicing, Slicing::Ready(_))
@@ -58,7 +69,7 @@ impl Search {
         plain.cache.clone_from(&given.cache);
         let device = resources.device();
         let rates = if device.is_host() { CORE_RATES } else { device.info().rates };
-        Ok(Self { options: options.clone(), dtype, rates, plain, memory_limit: resources.memory_limit() })
+        Ok(Self { options, dtype, usage, rates, plain, memory_limit: resources.memory_limit() })
     }
 
     /// Whether the user has said how to search or to slice.
@@ -66,14 +77,24 @@ impl Search {
         *self.options.optimizer_options() != self.plain
     }
 
-    /// A plan for a structure that will run `runs` times, unless something else takes less than `rival` seconds a run.
-    pub(super) fn draft(&self, structure: &Structure, runs: f64, rival: f64) -> Result<Draft> {
-        let greedy = self.plain.clone().method(Method::Greedy);
-        let greedy = greedy.reconfiguration(ReconfigOptions::new().num_iterations(0));
-        self.improved(self.optimize(structure, &greedy, 1.0)?, runs, rival)
+    /// A plan for one network. It is of use only if an evaluation then takes less than `rival` seconds.
+    pub(super) fn draft(&self, structure: &Structure, rival: f64) -> Result<Draft> {
+        // Even with no rival, a plan is given up if neither a brief search nor a full one would save it.
+        let rival = (rival / self.usage.passes()).min(MAX_SECONDS * MAX_GAIN * MAX_GAIN);
+        let quick = self.plain.clone().threads(1).reconfiguration(ReconfigOptions::new().num_iterations(0));
+        let mut best = self.optimize(structure, &quick.clone().method(Method::Greedy), 1.0)?;
+        if best.seconds > MAX_GAIN * rival {
+            // A greedy plan can be far off where modes are on many tensors, so a second method has its say.
+            let other = self.optimize(structure, &quick.method(Method::Elimination).samples(2), 1.0)?;
+            best = best.or_faster(other);
+        }
+        if best.seconds > MAX_GAIN * rival {
+            return Ok(best);
+        }
+        self.improved(best, self.usage.runs(), rival)
     }
 
-    /// A draft after as much more search as it is worth, with the arguments of [`draft`](Self::draft).
+    /// A draft after as much more search as `runs` runs are worth, each counted at no more than `rival` seconds.
     pub(super) fn improved(&self, mut best: Draft, runs: f64, rival: f64) -> Result<Draft> {
         let options = self.plain.clone().threads(1);
         let max_worth = MAX_BRIEF_WORTH.min(rival * runs);
@@ -81,9 +102,7 @@ impl Search {
             let weight = runs.min(max_worth / best.seconds).max(f64::MIN_POSITIVE.sqrt());
             let found = self.optimize(best.plan.structure(), &options, weight)?;
             let may_gain_more = weight < runs && found.seconds * WORTH_REPEATING < best.seconds;
-            if found.seconds < best.seconds {
-                best = found;
-            }
+            best = best.or_faster(found);
             if !may_gain_more {
                 break;
             }
@@ -98,7 +117,22 @@ impl Search {
             Rates::new(self.rates.flops_per_second / weight, self.rates.bytes_per_second / weight, 0.0);
         let context = Context::new().element(self.dtype.size(), true).rates(rates);
         let info = tn::plan::optimize(structure, options, &context).map_err(tn::Error::from)?;
-        Ok(Draft { plan: info.plan, seconds: info.estimated_seconds / weight, peak_bytes: info.peak_bytes })
+        let mut peak_bytes = info.peak_bytes;
+        if self.usage == Usage::Often {
+            // A reverse pass needs every intermediate of the way forward.
+            let extents = structure.extents();
+            let len = |modes: &Vec<usize>| modes.iter().map(|&mode| extents[mode] as f64).product::<f64>();
+            peak_bytes +=
+                info.plan.intermediate_modes().iter().map(len).sum::<f64>() * self.dtype.size() as f64;
+        }
+        let repeated_steps = (info.num_slices - 1.0) * info.plan.pairs().len() as f64;
+        let seconds = info.estimated_seconds / weight + repeated_steps * self.rates.seconds_per_step;
+        Ok(Draft { plan: info.plan, seconds, peak_bytes })
+    }
+
+    /// How many times a draft's memory is above the limit, or 1. Slices are taken to cost as many times more.
+    pub(super) fn excess(&self, draft: &Draft) -> f64 {
+        (draft.peak_bytes / self.memory_limit as f64).max(1.0)
     }
 
     /// Whether a draft runs so long that it is worth a full search.
@@ -129,18 +163,16 @@ impl Search {
         };
         let mut options = self.options.optimizer_options().clone();
         options.time = options.time.map(|time| time.mul_f64(share.min(1.0)));
-        let mut best;
-        if self.is_prescribed() {
-            best = search(&options)?;
+        let best = if self.is_prescribed() {
+            search(&options)?
         } else {
             // Slices can make a plan hopeless, and a search that suits its running time would take minutes to say so.
-            best = search(&options.clone().samples(1))?;
-            self.check_reach(&best)?;
-            let found = search(&options)?;
-            if found.seconds < best.seconds {
-                best = found;
-            }
-        }
+            let has_room = self.excess(draft) == 1.0;
+            let first = options.clone();
+            let first = search(&if has_room { first.path(draft.plan.path()) } else { first.samples(1) })?;
+            self.check_reach(&first)?;
+            first.or_faster(search(&options)?)
+        };
         self.check_seconds(&best.plan, best.seconds)?;
         Ok(best)
     }

@@ -1,10 +1,11 @@
 //! The sum of many networks that run side by side, and its gradient.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use tn::{Complex64, DType, NetworkOptions, Resources, Workspace};
+use tn::{Complex64, NetworkOptions, Progress, Resources, Workspace};
 
-use super::block::Block;
+use super::block::{Block, PAIR_ENTRIES};
 use super::compiled::{Compiled, Operands};
 use super::network::{Entry, Place};
 use super::search::{Draft, Search};
@@ -35,6 +36,7 @@ pub(super) struct NetworkSum {
     networks: Vec<Summand>,
     /// The blocks whose entries the networks read.
     blocks: Vec<Block>,
+    memory_limit: u64,
 }
 
 struct Summand {
@@ -52,8 +54,7 @@ impl NetworkSum {
         shapes: Vec<(Shape, Draft)>,
         networks: Vec<(usize, Vec<Entry>)>,
         blocks: &[Block],
-        (search, usage, dtype): (&Search, Usage, DType),
-        resources: &mut Resources,
+        search: &Search,
     ) -> Result<Self> {
         let summand = |(shape, entries)| Summand { shape, entries, value: None, cotangents: Vec::new() };
         let mut networks: Vec<Summand> = networks.into_iter().map(summand).collect();
@@ -62,7 +63,7 @@ impl NetworkSum {
         for network in &networks {
             uses[network.shape].1 += 1;
         }
-        let shapes = compile(&uses, search, usage, dtype, resources)?;
+        let shapes = compile(&uses, search)?;
 
         let entries = networks.iter_mut().flat_map(|network| &mut network.entries);
         let places = entries.filter_map(Entry::place_mut);
@@ -70,7 +71,7 @@ impl NetworkSum {
         let blocks = used_blocks.into_iter().map(|number| blocks[number].clone()).collect();
         // The longest runs start first, so that no thread is left with one at the end.
         networks.sort_by(|a, b| shapes[b.shape].seconds.total_cmp(&shapes[a.shape].seconds));
-        Ok(Self { shapes, networks, blocks })
+        Ok(Self { shapes, networks, blocks, memory_limit: search.memory_limit })
     }
 
     /// The sum where the parameters have these values. Its derivatives are added to `gradient`, if there is one.
@@ -83,20 +84,30 @@ impl NetworkSum {
     ) -> Result<f64> {
         let matrices =
             self.map_blocks(resources, |_, block, matrices| matrices.push(block.matrix(values)))?;
-        let mut cotangents: Option<Vec<Matrix4>> =
-            gradient.as_ref().map(|_| vec![[ZERO; 16]; self.blocks.len()]);
-        let runner =
-            Runner { shapes: &self.shapes, matrices: &matrices, wants_gradients: gradient.is_some() };
+        let mut cotangents: Option<Vec<Cotangent>> =
+            gradient.as_ref().map(|_| vec![[ZERO; PAIR_ENTRIES]; self.blocks.len()]);
+        let runner = Runner {
+            shapes: &self.shapes,
+            matrices: &matrices,
+            wants_gradients: gradient.is_some(),
+            memory_limit: self.memory_limit,
+        };
         let total_seconds: f64 = self.networks.iter().map(|network| runner.seconds(network)).sum();
         let mut done_seconds = 0.0;
         let mut rest = &mut self.networks[..];
         while !rest.is_empty() {
             resources.report(done_seconds / total_seconds)?;
             let (round, later) = rest.split_at_mut(runner.round_len(rest, resources));
-            runner.run_round(round, options, resources)?;
-            for network in round {
-                done_seconds += runner.seconds(network);
-                cotangents.iter_mut().for_each(|cotangents| network.move_cotangents(cotangents));
+            let start = done_seconds / total_seconds;
+            done_seconds += round.iter().map(|network| runner.seconds(network)).sum::<f64>();
+            if let [alone] = round {
+                let options = part_of_progress(options, start..done_seconds / total_seconds)?;
+                runner.run(alone, &mut Workspace::with_options(&options))?;
+            } else {
+                runner.run_side_by_side(round, resources)?;
+            }
+            if let Some(cotangents) = &mut cotangents {
+                round.iter_mut().for_each(|network| network.move_cotangents(cotangents));
             }
             rest = later;
         }
@@ -127,12 +138,12 @@ impl NetworkSum {
     }
 }
 
-/// The entries of a block that depends on parameters, which has at most two targets.
-type Matrix4 = [Complex64; 16];
+/// The derivatives by the entries of a block's matrix.
+type Cotangent = [Complex64; PAIR_ENTRIES];
 
 impl Summand {
     /// Adds the derivatives of the last run to those of the blocks' entries.
-    fn move_cotangents(&mut self, totals: &mut [Matrix4]) {
+    fn move_cotangents(&mut self, totals: &mut [Cotangent]) {
         for (entry, cotangent) in self.entries.iter().zip(std::mem::take(&mut self.cotangents)) {
             if let Entry::Ket(Place { block, index }) = *entry {
                 totals[block][index] += cotangent;
@@ -147,6 +158,7 @@ struct Runner<'a> {
     /// The matrix of each block.
     matrices: &'a [Matrix],
     wants_gradients: bool,
+    memory_limit: u64,
 }
 
 impl Runner<'_> {
@@ -163,21 +175,13 @@ impl Runner<'_> {
             let shape = &self.shapes[network.shape];
             seconds += self.seconds(network);
             shape.seconds <= MAX_SHARED_SECONDS
-                && shape.peak_bytes() <= resources.memory_limit() / threads as u64
+                && shape.peak_bytes() <= self.memory_limit / threads as u64
                 && seconds <= ROUND_SECONDS * threads as f64
         };
         networks.iter().take_while(joins).count().max(1)
     }
 
-    fn run_round(
-        &self,
-        round: &mut [Summand],
-        options: &NetworkOptions,
-        resources: &Resources,
-    ) -> Result<()> {
-        if let [alone] = round {
-            return self.run(alone, &mut Workspace::with_options(options));
-        }
+    fn run_side_by_side(&self, round: &mut [Summand], resources: &Resources) -> Result<()> {
         // The threads take the networks from one queue, so that the long runs at its head are spread among them.
         let queue = Mutex::new(round.iter_mut());
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -207,6 +211,17 @@ impl Runner<'_> {
     }
 }
 
+/// The options for a run that makes up this `part` of the progress that `options` watch.
+fn part_of_progress(options: &NetworkOptions, part: Range<f64>) -> Result<NetworkOptions> {
+    let whole = Mutex::new(Resources::new(options)?);
+    Ok(options.clone().progress(move |progress| {
+        let Progress::Run(run) = progress else { return };
+        let fraction = part.start + run.fraction * (part.end - part.start);
+        // If the job is cancelled, the run sees the same flag and ends with that error.
+        let _ = whole.lock().unwrap_or_else(PoisonError::into_inner).report(fraction);
+    }))
+}
+
 /// Replaces numbers below `count` by their order of first use, and returns the old number of each new one.
 fn renumber<'a>(numbers: impl Iterator<Item = &'a mut usize>, count: usize) -> Vec<usize> {
     let mut new_numbers = vec![None; count];
@@ -221,25 +236,19 @@ fn renumber<'a>(numbers: impl Iterator<Item = &'a mut usize>, count: usize) -> V
 }
 
 /// Compiles shapes, each given with its draft and the number of networks that have it.
-fn compile(
-    uses: &[(&(Shape, Draft), usize)],
-    search: &Search,
-    usage: Usage,
-    dtype: DType,
-    resources: &mut Resources,
-) -> Result<Vec<Compiled>> {
+fn compile(uses: &[(&(Shape, Draft), usize)], search: &Search) -> Result<Vec<Compiled>> {
+    let resources = &mut Resources::new(search.options.network_options())?;
     uses.iter().try_for_each(|((_, draft), _)| search.check_reach(draft))?;
     let options = resources.quiet_options();
-    let max_peak = HOPELESS_PEAK * resources.memory_limit() as f64;
     let easy = map_in_rounds(uses, resources, |&((shape, draft), count)| {
-        if search.is_prescribed() || Search::is_costly(draft) || draft.peak_bytes > max_peak {
+        if search.is_prescribed() || Search::is_costly(draft) || search.excess(draft) > HOPELESS_PEAK {
             return Ok(None);
         }
         let mut draft = draft.clone();
         if count >= MIN_USES_TO_IMPROVE {
-            draft = search.improved(draft, usage.runs() * count as f64, f64::INFINITY)?;
+            draft = search.improved(draft, search.usage.runs() * count as f64, f64::INFINITY)?;
         }
-        match Compiled::new(Operands::new(shape, dtype)?, &draft, &options) {
+        match Compiled::new(Operands::new(shape, search.dtype)?, &draft, &options) {
             Err(Error::Tn(tn::Error::PlanTooLarge { .. })) => Ok(None),
             compiled => compiled.map(Some),
         }
@@ -254,7 +263,7 @@ fn compile(
         compiled.push(match easy {
             Some(easy) => easy,
             None => {
-                let operands = Operands::new(shape, dtype)?;
+                let operands = Operands::new(shape, search.dtype)?;
                 let found = operands.search_fully(search, draft, weight(used) / total_weight)?;
                 Compiled::new(operands, &found, &options)?
             }
