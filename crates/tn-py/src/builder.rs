@@ -46,7 +46,7 @@ impl Builder {
         match item(0)?.extract::<&str>()? {
             "gate" => self.add_gate(step)?,
             "matrix" => {
-                let matrix: PyReadonlyArray2<'_, Complex64> = item(1)?.extract().map_err(PyErr::from)?;
+                let matrix: PyReadonlyArray2<'_, Complex64> = item(1)?.extract()?;
                 let entries: Vec<_> = matrix.as_array().iter().copied().collect();
                 self.0.matrix_gate(&entries, &qubits(&item(2)?)?)?;
             }
