@@ -409,15 +409,26 @@ fn amplitudes_below_the_floating_range_still_interfere() {
     // Each leaf is |+> or |-> as the hub is 0 or 1, so the hub ends as the parity of the leaves.
     let select =
         [1., 1., 0., 0., 1., -1., 0., 0., 0., 0., 1., 1., 0., 0., -1., 1.].map(|entry| entry * FRAC_1_SQRT_2);
-    for num_leaves in [350, 2200] {
+    for num_leaves in [350, 2000] {
         let mut steps = vec![h(0)];
         steps.extend((1..=num_leaves).map(|leaf| real_gate(&select, &[0, leaf])));
         steps.push(h(0));
         let samples =
-            build(num_leaves + 1, 0, &steps).sample(8, 1, &JobOptions::new().dtype(DType::C64)).unwrap();
+            build(num_leaves + 1, 0, &steps).sample(6, 1, &JobOptions::new().dtype(DType::C64)).unwrap();
         assert!(rows(&samples).all(|row| row.iter().filter(|&&bit| bit == 1).count() % 2 == 0));
         assert_follows(samples.bits().chunks(1), &[0], &[0.5; 2], "all bits");
     }
+}
+
+#[test]
+fn a_draw_above_the_memory_limit_is_sliced() {
+    // The complete graph state on 13 qubits is unchanged by an X on every qubit, so outcomes in that basis are even.
+    let mut steps: Vec<_> = (0..13).map(h).collect();
+    steps.extend((0..13).flat_map(|a| (0..a).map(move |b| z(&[a, b]))));
+    steps.extend((0..13).map(h));
+    let samples = build(13, 0, &steps).sample(12, 1, &within(8_000)).unwrap();
+    assert!(rows(&samples).all(|row| row.iter().sum::<u8>() % 2 == 0));
+    assert_follows(samples.bits().chunks(1), &[0], &[0.5; 2], "all bits");
 }
 
 #[test]

@@ -98,22 +98,16 @@ fn sample(script: &Script, shots: usize, seed: u64, options: &JobOptions) -> Res
     let methods = parts.iter().map(choose).collect::<Result<Vec<_>>>()?;
     let mut meters = meter.shares(methods.iter().map(Method::seconds).sum());
 
-    let mut bits = vec![0; shots * num_columns];
+    let mut tables = Vec::new();
     for (index, (part, method)) in (0..).zip(parts.iter().zip(&methods)) {
         let meter = meters.next(method.seconds())?;
         let mut rng = random::stream(seed, index);
-        let samples = match method {
+        tables.push(match method {
             Method::Vector(_) => vector::sample(&part.script, shots, &mut rng, &options, &meter)?,
             Method::GateByGate(program) => program.sample(shots, &mut rng, &options, &meter)?,
-        };
-        if part.columns.len() == num_columns {
-            return Ok(samples);
-        }
-        for (row, outcomes) in bits.chunks_mut(num_columns).zip(samples.bits().chunks(part.columns.len())) {
-            part.columns.iter().zip(outcomes).for_each(|(&column, &outcome)| row[column] = outcome);
-        }
+        });
     }
-    Ok(Samples::new(shots, num_columns, bits))
+    Ok(parts::join(&parts, tables, shots, num_columns))
 }
 
 /// Refuses the options that only some methods would notice, so that an error does not depend on the method.

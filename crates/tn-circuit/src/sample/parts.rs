@@ -1,8 +1,12 @@
 //! Splits a script into parts that share no qubit and no column. Their outcomes are independent.
 
+use super::Samples;
 use super::script::{Script, Step};
 use crate::gate::Gate;
 use crate::operation::Condition;
+
+/// The parts fill this many rows at a time. More read each part's table in longer runs, but overflow the cache.
+const TILE_ROWS: usize = 128;
 
 /// A script on some of a circuit's qubits and columns, which it numbers from 0 in their old order.
 pub(super) struct Part {
@@ -56,6 +60,23 @@ pub(super) fn split(script: &Script) -> Vec<Part> {
     }
     parts.retain(|Part { script, .. }| script.num_columns > 0 && script.gates().next().is_some());
     parts
+}
+
+/// The samples of a whole script, from those of each of its parts.
+pub(super) fn join(parts: &[Part], mut tables: Vec<Samples>, shots: usize, num_columns: usize) -> Samples {
+    if let Some(whole) = tables.pop_if(|table| table.num_columns() == num_columns) {
+        return whole;
+    }
+    let mut bits = vec![0; shots * num_columns];
+    for (tile, rows) in bits.chunks_mut((TILE_ROWS * num_columns).max(1)).enumerate() {
+        for (Part { columns, .. }, table) in parts.iter().zip(&tables) {
+            let own_rows = table.bits().chunks(columns.len()).skip(tile * TILE_ROWS);
+            for (row, outcomes) in rows.chunks_mut(num_columns).zip(own_rows) {
+                columns.iter().zip(outcomes).for_each(|(&column, &outcome)| row[column] = outcome);
+            }
+        }
+    }
+    Samples::new(shots, num_columns, bits)
 }
 
 fn push_gate(part: &mut Part, gate: Gate) {

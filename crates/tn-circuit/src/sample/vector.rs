@@ -23,8 +23,11 @@ const BLOCK_LEN: usize = 1 << 13;
 const SECONDS_PER_TERM: f64 = 0.08e-9;
 /// The time of a gate on the smallest state.
 const SECONDS_PER_GATE: f64 = 1.5e-6;
+/// The time to start a run of gates, on a state of at least [`START_AMPLITUDES`]. A smaller one starts sooner.
+const START_SECONDS: f64 = 60e-6;
+const START_AMPLITUDES: f64 = 4096.0;
 /// The time of a measurement, or of the final draw, for each amplitude.
-const SECONDS_PER_AMPLITUDE: f64 = 2e-9;
+const SECONDS_PER_AMPLITUDE: f64 = 4e-9;
 /// The time of such a step on the smallest state.
 const SECONDS_PER_STEP: f64 = 2e-6;
 /// The time to give one shot its outcome in such a step.
@@ -46,13 +49,14 @@ pub(super) fn seconds(script: &Script, shots: usize, options: &JobOptions) -> Op
     let measuring = |num_branches: f64| {
         num_branches * (SECONDS_PER_STEP + SECONDS_PER_AMPLITUDE * len) + shots * SECONDS_PER_SHOT
     };
+    let start = START_SECONDS * (len / START_AMPLITUDES).min(1.0);
     let mut num_branches = 1.0;
     let mut seconds = 0.0;
     for step in &script.steps {
         match step {
             Step::Gates(gates) => {
-                seconds +=
-                    num_branches * gate::fuse(script.num_qubits, gates).iter().map(gate_seconds).sum::<f64>();
+                let arithmetic: f64 = gate::fuse(script.num_qubits, gates).iter().map(gate_seconds).sum();
+                seconds += num_branches * (start + arithmetic);
             }
             Step::Measure { .. } | Step::Reset(_) => {
                 num_branches = shots.min(2.0 * num_branches);

@@ -18,6 +18,9 @@ use crate::wires;
 /// A tensor whose largest entry is beyond this factor from 1 is rescaled, since only ratios of amplitudes matter.
 /// A smaller factor would undo the scale of a unitary gate, which keeps a deep network's value within range.
 const MAX_DRIFT: f64 = 256.0;
+/// A gate that does not flip a qubit is simplified only with pieces among this many of the newest. More find a few
+/// more merges, but take quadratic time where one qubit controls thousands of gates.
+const MAX_NEIGHBOUR_AGE: usize = 128;
 
 /// One tensor of a [`Network`].
 pub(super) enum Piece {
@@ -79,19 +82,29 @@ impl Network {
 
     /// Applies the next gates.
     pub(super) fn add(&mut self, gates: &[Gate]) {
-        let qubits = gates.iter().flat_map(|gate| &gate.qubits);
-        let old_wires: FxHashSet<usize> = qubits.filter_map(|&qubit| self.wires[qubit]).collect();
-        let mut nodes = Vec::new();
-        self.pieces.retain(|piece| match &**piece {
-            Piece::Shared(node) if node.modes.iter().any(|mode| old_wires.contains(mode)) => {
-                nodes.push(node.clone());
-                false
-            }
-            _ => true,
-        });
+        let mut nodes = self.take_neighbours(gates);
         gates.iter().for_each(|gate| self.lay(gate, &mut nodes));
         let simplified = self.simplified(nodes);
         self.pieces.extend(simplified.into_iter().map(|node| Arc::new(Piece::Shared(rescaled(node)))));
+    }
+
+    /// Removes the shared pieces that these gates may simplify, and returns their tensors.
+    fn take_neighbours(&mut self, gates: &[Gate]) -> Vec<Node> {
+        let wire = |qubit: usize| self.wires[qubit];
+        let touched: FxHashSet<usize> =
+            gates.iter().flat_map(|gate| &gate.qubits).copied().filter_map(wire).collect();
+        let ending: FxHashSet<usize> = gates.iter().flat_map(flipped).filter_map(wire).collect();
+        let mut nodes = Vec::new();
+        let mut age = self.pieces.len();
+        self.pieces.retain(|piece| {
+            age -= 1;
+            let wires = if age < MAX_NEIGHBOUR_AGE { &touched } else { &ending };
+            let Piece::Shared(node) = &**piece else { return true };
+            let is_neighbour = node.modes.iter().any(|mode| wires.contains(mode));
+            nodes.extend(is_neighbour.then(|| node.clone()));
+            !is_neighbour
+        });
+        nodes
     }
 
     /// Adds a gate's tensors to `nodes`. A qubit that it cannot flip keeps its wire.

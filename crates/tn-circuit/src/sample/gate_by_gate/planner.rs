@@ -41,9 +41,16 @@ const GATE_SECONDS: f64 = 10e-6;
 const START_SECONDS: f64 = 200e-6;
 /// Planning is given up once it has taken this share of the time of a state vector. More finds the better method
 /// more often, but wastes more where that is the state vector.
-const PLANNING_SHARE: f64 = 0.25;
+const PLANNING_SHARE: f64 = 0.2;
 /// A program that is modelled to take longer than this, which is three centuries, is given up.
 const HOPELESS_SECONDS: f64 = 1e10;
+/// Once the draws so far take this long, a much later one is priced, to see whether the rest is hopeless. A shorter
+/// time refuses such a circuit sooner, but adds a large search to more of the others.
+const LOOK_AHEAD_SECONDS: f64 = 10.0;
+/// That draw is at most this many gates ahead. More see further, but make its search longer and worse.
+const LOOK_AHEAD_GATES: usize = 10_000;
+/// Its price may be this many times too high, since the search is short.
+const LOOK_AHEAD_MARGIN: f64 = 1e3;
 
 impl Program {
     /// The program of a script, unless it is hopeless, or no faster than a `rival` method that takes so many seconds.
@@ -116,19 +123,42 @@ impl Planner<'_> {
         let max_drawn = self.max_drawn()?;
         let mut network = Network::new(num_qubits, gates);
         let mut tasks = Vec::new();
+        let num_gates = gates.len();
+        let mut num_groups = 0.0;
         let mut total = 0.0;
         while let Some(group) = Group::first_of(gates, max_drawn) {
+            let spent_before = self.spent;
             let own;
             (own, gates) = gates.split_at(group.len);
             let new_tasks = self.cheapest_tasks(&mut network, own, group.drawn.len())?;
-            total += seconds(&new_tasks);
-            if self.spent > PLANNING_SHARE * max_seconds || self.spent + total > max_seconds {
+            let was_short = total < LOOK_AHEAD_SECONDS;
+            let own_seconds = seconds(&new_tasks);
+            total += own_seconds;
+            // Networks seldom get easier as they grow, so the later groups are taken to cost as much as this one.
+            num_groups += 1.0;
+            let groups_left = num_groups * gates.len() as f64 / (num_gates - gates.len()) as f64;
+            let rest = groups_left * (own_seconds + self.spent - spent_before);
+            if self.spent > PLANNING_SHARE * max_seconds || self.spent + total + rest > max_seconds {
+                return Ok(None);
+            }
+            let looks_ahead = was_short && total >= LOOK_AHEAD_SECONDS;
+            if looks_ahead && self.later_draw_seconds(&network, gates)? > LOOK_AHEAD_MARGIN * max_seconds {
                 return Ok(None);
             }
             tasks.extend(new_tasks);
         }
         tasks.extend(gates.iter().filter_map(permutation));
         Ok(Some(tasks))
+    }
+
+    /// The modelled time of one draw far ahead among the gates that are yet to be added.
+    fn later_draw_seconds(&mut self, network: &Network, gates: &[Gate]) -> Result<f64> {
+        let mut ahead = gates.iter().take(LOOK_AHEAD_GATES);
+        let Some(last) = ahead.rposition(|gate| !order::is_permutation(gate)) else { return Ok(0.0) };
+        let mut network = network.clone();
+        network.add(&gates[..=last]);
+        let wires: Vec<_> = order::flipped(&gates[last]).map(|qubit| network.wire(qubit)).collect();
+        Ok(self.batch(&network, network.around(&wires), &wires)?.seconds)
     }
 
     /// The most qubits of a draw that has more than one gate.
