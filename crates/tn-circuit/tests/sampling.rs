@@ -342,7 +342,7 @@ fn branches_without_room_for_their_state_start_again() {
     let circuit = build(8, 11, &steps);
     let roomy = circuit.sample(40, 1, &JobOptions::new()).unwrap();
     // This holds the table and one state of 4 KiB, with the room to work on it.
-    assert_eq!(circuit.sample(40, 1, &within(15_000)).unwrap(), roomy);
+    assert_eq!(circuit.sample(40, 1, &within(30_000)).unwrap(), roomy);
 }
 
 #[test]

@@ -22,7 +22,7 @@ use self::meter::Meter;
 use self::parts::Part;
 pub use self::samples::Samples;
 use self::script::{Columns, Script};
-use crate::{Circuit, Error, Result};
+use crate::{Circuit, Error, Result, state};
 
 impl Circuit {
     /// Runs the circuit `shots` times, and reports the outcomes. They follow the exact distribution, and the same
@@ -112,9 +112,7 @@ fn sample(script: &Script, shots: usize, seed: u64, options: &JobOptions) -> Res
 
 /// Refuses the options that only some methods would notice, so that an error does not depend on the method.
 pub(crate) fn check_options(options: &JobOptions) -> Result<()> {
-    if let Some(dtype) = options.chosen_dtype().filter(|dtype| !dtype.is_complex()) {
-        return Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}")));
-    }
+    state::complex_type(options.chosen_dtype())?;
     let optimizer = options.optimizer_options();
     optimizer.validate().map_err(tn::Error::from)?;
     if !matches!((&optimizer.path, &optimizer.slicing), (Path::Search(_), Slicing::Search(_))) {

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use tn::{Complex, DType, JobOptions, Resources};
+use tn::{Complex, DType, Device, JobOptions, Resources};
 
 use super::Samples;
 use super::branches::{self, Register};
@@ -32,14 +32,16 @@ const SECONDS_PER_AMPLITUDE: f64 = 4e-9;
 const SECONDS_PER_STEP: f64 = 2e-6;
 /// The time to give one shot its outcome in such a step.
 const SECONDS_PER_SHOT: f64 = 20e-9;
-/// The most bytes that are set aside for the tiles of a state that its threads hold. The true need follows the threads.
-const MAX_TILE_BYTES: f64 = (1 << 27) as f64;
+/// Beside the states, the gates that run on one of them need at most as much memory as this many more.
+const WORKING_STATES: f64 = 5.0;
+/// They never need more bytes than this, which is room for the tiles of 256 threads.
+const MAX_WORKING_BYTES: f64 = (1 << 27) as f64;
 
 /// The modelled time of [`sample`], or `None` if a state vector does not fit the memory limit.
 ///
 /// It supposes that every measurement splits every branch, as long as there are shots enough.
 pub(super) fn seconds(script: &Script, shots: usize, options: &JobOptions) -> Option<f64> {
-    max_states(script.num_qubits, options)?;
+    let _options = fitting_options(script.num_qubits, options)?;
     let shots = shots as f64;
     let len = (script.num_qubits as f64).exp2();
     let gate_seconds = |gate: &Gate| {
@@ -68,12 +70,22 @@ pub(super) fn seconds(script: &Script, shots: usize, options: &JobOptions) -> Op
     Some(seconds + measuring(num_branches))
 }
 
-/// The number of states that fit the memory limit at once, unless none does.
-fn max_states(num_qubits: usize, options: &JobOptions) -> Option<usize> {
-    let memory_limit = Resources::new(options.network_options()).ok()?.memory_limit() as f64;
+/// The options under which a state fits the memory limit, if there are any. Each thread needs some room of its own,
+/// so a state that only just fits gets one thread. The threads then never decide between the methods.
+fn fitting_options(num_qubits: usize, options: &JobOptions) -> Option<JobOptions> {
+    let fits = |options: &JobOptions| state::seconds(num_qubits, &[], options).is_some();
+    if fits(options) {
+        return Some(options.clone());
+    }
+    let one_thread = Device::with_threads("simd", 1).ok()?;
+    Some(options.clone().network(options.network_options().clone().handle(&one_thread))).filter(fits)
+}
+
+/// The number of states that may exist at once.
+fn max_states(num_qubits: usize, options: &JobOptions, memory_limit: u64) -> usize {
     let bytes = options.chosen_dtype().unwrap_or(DType::C128).size() as f64 * (num_qubits as f64).exp2();
-    let count = ((memory_limit - MAX_TILE_BYTES.min(2.0 * bytes)) / bytes) as usize;
-    (count > 0 && state::seconds(num_qubits, &[], options).is_some()).then_some(count)
+    let room = memory_limit as f64 - MAX_WORKING_BYTES.min(WORKING_STATES * bytes);
+    ((room / bytes) as usize).max(1)
 }
 
 /// The samples of a script whose state vector fits the memory limit.
@@ -84,13 +96,15 @@ pub(super) fn sample(
     options: &JobOptions,
     meter: &Meter,
 ) -> Result<Samples> {
+    let options = &fitting_options(script.num_qubits, options).unwrap_or_else(|| options.clone());
     // Where shots branch, progress counts the finished shots, not the gates of one branch.
     let gate_meter = if script.steps.len() == 1 { meter.clone() } else { meter.paused() };
     let gate_watcher = RefCell::new(Resources::new(&gate_meter.options())?);
     let zeros =
         || Ok(Vector { state: StateVector::zeros(script.num_qubits, options)?, gate_watcher: &gate_watcher });
-    let max_states = max_states(script.num_qubits, options).unwrap_or(1);
-    branches::walk(script, shots, rng, max_states, zeros, &mut Resources::new(&meter.options())?)
+    let mut resources = Resources::new(&meter.options())?;
+    let max_states = max_states(script.num_qubits, options, resources.memory_limit());
+    branches::walk(script, shots, rng, max_states, zeros, &mut resources)
 }
 
 #[derive(Clone)]
