@@ -27,6 +27,8 @@ const PLAN_SECONDS: f64 = 2e-5;
 const STATE_PLAN_SECONDS: f64 = 3e-6;
 /// One network for all terms must be this many times cheaper than the cones, since those run side by side.
 const JOINT_HANDICAP: f64 = 2.0;
+/// Past this many blocks the handicap grows with the network, whose planning takes more than linear time.
+const LARGE_JOINT_SIZE: f64 = 1e4;
 /// The terms are not put into one network if a bond of their sum needs a larger extent. A chain with wider bonds takes
 /// longer to build, and seldom wins.
 const MAX_JOINT_BOND: usize = 64;
@@ -87,6 +89,11 @@ impl Tally {
         let typical = self.rest / self.count.saturating_sub(1).max(1) as f64;
         self.largest + typical * (num_cones - 1) as f64
     }
+}
+
+/// The factor by which one network for all terms, which has this cone, must be cheaper than any other way.
+fn joint_handicap(cone: &Cone) -> f64 {
+    JOINT_HANDICAP * (cone.size as f64 / LARGE_JOINT_SIZE).max(1.0)
 }
 
 /// A group with its cone, and the price of that on a state vector of its own.
@@ -151,7 +158,7 @@ impl<'a> Chooser<'a> {
         let mut groups = group::nested_groups(&all.terms);
         fastrand::Rng::with_seed(0).shuffle(&mut groups);
         if let Some(joint) = self.joint(&all, &cone, &groups, rival)? {
-            rival = JOINT_HANDICAP * joint.price.projected(1);
+            rival = joint_handicap(&cone) * joint.price.projected(1);
             best = Some(Choice::Cones(joint));
         }
         let separate = self.separate(&groups, cone.qubits.len(), rival, resources)?;
@@ -193,7 +200,7 @@ impl<'a> Chooser<'a> {
         let sampled = &groups[..groups.len().min(NUM_SAMPLED_CONES)];
         let sampled_price: f64 = sampled.iter().map(|group| self.least_price(&self.linked.cone(group))).sum();
         let least_separate = sampled_price / sampled.len() as f64 * groups.len() as f64;
-        let to_beat = least_separate.min(rival) / JOINT_HANDICAP;
+        let to_beat = least_separate.min(rival) / joint_handicap(cone);
         if 2.0 * self.least_price(cone) >= to_beat || 2 * cone.size * SHAPE_WEIGHT > MAX_OPERANDS {
             return Ok(None);
         }
@@ -204,7 +211,7 @@ impl<'a> Chooser<'a> {
         cones.price.add(self.plan_price(&shape) + self.network_price(&shape, &draft, cone));
         cones.shapes.push((shape, draft));
         cones.networks.push((0, entries));
-        Ok((JOINT_HANDICAP * cones.price.projected(1) < rival).then_some(cones))
+        Ok((joint_handicap(cone) * cones.price.projected(1) < rival).then_some(cones))
     }
 
     /// The cones of the groups, which have `num_qubits` in all, if they are cheaper than `rival` and not too large.

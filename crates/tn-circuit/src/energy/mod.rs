@@ -22,6 +22,7 @@ mod states;
 mod sum;
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use tn::{DType, Device, JobOptions, NetworkOptions, Resources};
 
@@ -33,9 +34,9 @@ use self::states::StateSum;
 use self::sum::NetworkSum;
 use crate::{Circuit, Error, Observable, Result};
 
-/// Each thread plans this many cones, or runs as many small state vectors, between two reports. Fewer answer Ctrl-C sooner, but make the threads
-/// wait for each other more often.
-const CONES_PER_ROUND: usize = 8;
+/// Planning gives the threads more cones at a time while a round takes less than this. A shorter time answers Ctrl-C
+/// sooner, but makes the threads wait for each other more often.
+const ROUND_TIME: Duration = Duration::from_millis(100);
 
 /// How an [`Energy`] is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -258,11 +259,6 @@ impl fmt::Debug for Energy {
     }
 }
 
-/// The number of cones that the threads take between two reports.
-fn round_len(resources: &Resources) -> usize {
-    CONES_PER_ROUND * resources.device().threads().max(1)
-}
-
 /// The result of `work` for each item of a job that is being planned, computed on the device's threads.
 fn map_in_rounds<'a, T: Sync, U: Send>(
     items: &'a [T],
@@ -270,9 +266,17 @@ fn map_in_rounds<'a, T: Sync, U: Send>(
     work: impl Fn(&'a T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let mut slots: Vec<_> = items.iter().map(|item| (item, None)).collect();
-    for round in slots.chunks_mut(round_len(resources)) {
+    let mut rest = &mut slots[..];
+    let mut round_len = resources.device().threads().max(1);
+    while !rest.is_empty() {
         resources.report(0.0)?;
+        let start = Instant::now();
+        let (round, later) = rest.split_at_mut(round_len.min(rest.len()));
         resources.for_each(round, |_, (item, result)| work(item).map(|found| *result = Some(found)))?;
+        if start.elapsed() < ROUND_TIME {
+            round_len *= 2;
+        }
+        rest = later;
     }
     Ok(slots.into_iter().filter_map(|(_, result)| result).collect())
 }

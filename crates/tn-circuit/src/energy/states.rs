@@ -9,6 +9,9 @@ use crate::{Circuit, Error, Observable, Result};
 /// State vectors of up to this many qubits get a thread each. A larger one has enough work to share among the threads,
 /// and would delay Ctrl-C.
 const MAX_SHARED_QUBITS: usize = 14;
+/// Each thread runs this many small state vectors between two reports. Fewer answer Ctrl-C sooner, but make the threads
+/// wait for each other more often.
+const STATES_PER_ROUND: usize = 8;
 /// The adjoint method holds two state vectors, and its buffers are no larger than those.
 const VECTORS_HELD: f64 = 4.0;
 
@@ -62,7 +65,7 @@ impl StateSum {
             sums.zip(slopes).for_each(|(sum, slope)| *sum += slope);
         };
         let (shared, alone) = self.states.split_at_mut(self.num_shared);
-        let round_len = super::round_len(resources);
+        let round_len = STATES_PER_ROUND * resources.device().threads().max(1);
         for (number, round) in shared.chunks_mut(round_len).enumerate() {
             resources.report((number * round_len) as f64 / self.num_shared as f64)?;
             let mut tasks: Vec<_> = round.iter_mut().map(|state| (state, (0.0, Vec::new()))).collect();
