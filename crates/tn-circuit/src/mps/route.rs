@@ -20,6 +20,10 @@ const STEPS_AT_A_TIME: usize = 1 << 13;
 const LOOKS_AT_A_TIME: usize = 1 << 20;
 /// A qubit is pulled by at most this many of its next gates. More take longer to weigh.
 const MAX_PULLING_GATES: usize = 32;
+/// The gates that have run pull at most as hard as this many, since one qubit holds only so much entanglement. With no
+/// bound, a qubit that has met hundreds of others would never move again, and all its partners would have to come to it.
+const MAX_PAST_PULL: f64 = 4.0;
+
 /// What pulls a qubit, beside its very next gates. No one style is best, so a circuit tries them all.
 #[derive(Clone, Copy)]
 pub(super) struct Style {
@@ -256,7 +260,7 @@ impl<'a> Router<'a> {
 
     /// The same as [`future_gain`](Self::future_gain), for the gates that have run.
     fn past_gain(&self, first: usize) -> f64 {
-        -self.style.past * self.strain.growth(first)
+        -self.style.past * self.strain.growth(first).clamp(-MAX_PAST_PULL, MAX_PAST_PULL)
     }
 
     /// How much nearer the coming gates get, if the site `first` swaps with the next.
