@@ -270,6 +270,33 @@ fn a_shuffled_line_is_found_and_simple_states_keep_small_bonds() {
 }
 
 #[test]
+fn a_swap_on_its_own_only_exchanges_two_names() {
+    let mut gates = brickwork(4, 3, &mut Rng::with_seed(1));
+    let mut state = exact_mps(4, &gates);
+    let swaps = [(swap(), vec![0, 1]), (swap(), vec![3, 1])];
+    swaps.chunks(1).for_each(|swap| state.apply(&circuit(4, swap)).unwrap());
+    assert_eq!(state.qubit_order(), [3, 0, 2, 1]);
+    gates.extend(swaps);
+    assert_close(&vector(&state), &simulated(4, &gates), 1e-12);
+}
+
+/// With a cutoff, tall matrices of 32 columns and more are split by their Gram matrix.
+#[test]
+fn a_cutoff_bounds_the_error_at_large_bonds() {
+    let gates = brickwork(12, 14, &mut Rng::with_seed(4));
+    let expected = simulated(12, &gates);
+    for cutoff in [1e-12, 1e-7] {
+        let limits = MpsOptions::new().discarded_weight_cutoff(cutoff);
+        let state = circuit(12, &gates).mps(&limits, &JobOptions::new()).unwrap();
+        assert!(state.bond_extents()[5] > 32, "{state:?}");
+        let error = 1.0 - inner(&expected, &vector(&state)).norm_sqr();
+        let estimate = 1.0 - state.fidelity();
+        assert!(estimate < 77.0 * cutoff, "{estimate}");
+        assert!((error - estimate).abs() < 0.3 * estimate + 1e-13, "{error} for {estimate}");
+    }
+}
+
+#[test]
 fn a_gate_may_have_many_controls_or_a_large_matrix() {
     let mut gates: Vec<Gate> =
         (0..30).filter(|&qubit| qubit != 11).map(|qubit| (X.to_vec(), vec![qubit])).collect();

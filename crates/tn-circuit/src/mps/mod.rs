@@ -9,7 +9,7 @@
 //! | `strain` | models the entanglement that a route causes |
 //! | `schedule` | merges the gates into steps, and sorts those into layers |
 //! | `evolve` | runs the steps of a layer side by side, within the memory limit |
-//! | `step`, `split` | compute and truncate the new sites of one step |
+//! | `step`, `split`, `schmidt` | compute and truncate the new sites of one step |
 //! | `chain` | holds the sites, and restores their canonical form |
 
 mod amplitudes;
@@ -26,6 +26,7 @@ mod pair;
 mod prefixes;
 mod route;
 mod schedule;
+mod schmidt;
 mod site;
 mod split;
 mod step;

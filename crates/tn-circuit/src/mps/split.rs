@@ -3,16 +3,13 @@
 //! A split needs to know how much each index of the left bond weighs in the state. It finds the right singular
 //! vectors of the weighted tensor, and projects the unweighted tensor onto them. So no weight is ever divided out.
 
-use tn::{Normalization, SvdMethod, Tensor, linalg};
+use tn::{Tensor, linalg};
 
 use super::MpsOptions;
 use super::budget::Budget;
-use super::site::{absorb_left, absorb_right, extents, normalised, precision, product, tall, transposed};
+use super::schmidt::{self, Schmidt};
+use super::site::{absorb_left, absorb_right, extents, normalised, product, tall, transposed};
 use crate::Result;
-
-/// A singular value is rounding noise if its share of the largest is below this many times the type's precision times
-/// the root of the matrix's order. With less, noise makes the bonds of simple states grow; more adds to the error.
-const NOISE: f64 = 16.0;
 
 /// What all the sites to the left of a bond amount to. If `L` is their contraction, as a matrix whose columns are the
 /// bond, then the weight `W` has `Wᴴ W = Lᴴ L`, up to a factor.
@@ -54,24 +51,11 @@ pub(super) struct Split {
 /// Splits a site between its qubits and its right bond. `weight` is that of its left bond.
 pub(super) fn split(weight: &Weight, site: &Tensor, options: &MpsOptions) -> Result<Split> {
     let weighted = tall(&weight.times(site)?)?;
-    let order = weighted.shape()[0].max(weighted.shape()[1]);
-    let method = SvdMethod::new()
-        .max_extent(options.max_extent.unwrap_or(usize::MAX))
-        .discarded_weight_cutoff(options.discarded_weight_cutoff)
-        .rel_cutoff(NOISE * precision(site.dtype()) * (order as f64).sqrt())
-        .normalization(Normalization::L2);
-    let halves = tn::decompose("ab->ax,xb", &weighted, method)?;
-    let (Some(values), Some(info)) = (halves.s, halves.info) else {
-        unreachable!("an SVD with no partition returns its values")
-    };
+    let Schmidt { values, basis, discarded } = schmidt::leading(&weighted, options)?;
     let [left, physical, _] = extents(site);
-    let rest = product(&tall(site)?, &transposed(&halves.right)?, [false, true])?;
-    Ok(Split {
-        rest: rest.reshape(&[left, physical, info.reduced_extent])?,
-        weight: Weight::Values(values.cast(site.dtype())?),
-        basis: halves.right,
-        discarded: info.discarded_weight,
-    })
+    let rest = product(&tall(site)?, &transposed(&basis)?, [false, true])?;
+    let rest = rest.reshape(&[left, physical, values.len()])?;
+    Ok(Split { rest, weight: Weight::Values(values), basis, discarded })
 }
 
 /// New tensors for some consecutive sites. All but the first have orthonormal rows.
