@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tn::{Complex64, JobOptions, Resources, Tensor};
+use tn::{JobOptions, Resources, Tensor};
 
 use super::engine::Engine;
 use super::paulis::PauliSum;
@@ -16,7 +16,7 @@ use crate::{Result, strings};
 
 /// A state of up to this many qubits takes its gates one by one, in plain loops. On a larger one, that takes longer
 /// than fusing them.
-pub(super) const MAX_UNFUSED_QUBITS: usize = 8;
+const MAX_UNFUSED_QUBITS: usize = 8;
 /// A thread takes this many amplitudes at a time where it only reads or scales them. Fewer share a small state among
 /// more threads, but handing them out then costs more than it saves.
 const PIECE: usize = 1 << 14;
@@ -94,7 +94,8 @@ impl StateVector {
     }
 
     /// All amplitudes. Qubit 0 is the high bit of an index.
-    pub(crate) fn to_vec(&self) -> Result<Vec<Complex64>> {
+    #[cfg(test)]
+    pub(crate) fn to_vec(&self) -> Result<Vec<tn::Complex64>> {
         Ok(with_amplitude!(self.engine.dtype, T => {
             self.amplitudes.as_slice::<T>()?.iter().map(|amplitude| amplitude.widen()).collect()
         }))
