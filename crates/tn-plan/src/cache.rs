@@ -162,7 +162,10 @@ impl Key {
         let options = OptimizerOptions { threads: None, cache: None, ..options.clone() };
         let device = (context.element_size, context.complex, context.rates, context.memory_limit);
         // The debug text takes in any option that is added later. Another release may search better.
-        let request = format!("{} {options:?} {given:?} {device:?}", env!("CARGO_PKG_VERSION"));
+        let mut request = format!("{} {options:?} {given:?} {device:?}", env!("CARGO_PKG_VERSION"));
+        if let Some(rows) = structure.shared_rows() {
+            request += &format!(" {:?}", rows.outline());
+        }
         Self { network: structure.fingerprint(), request: fnv1a(request.bytes()) }
     }
 

@@ -69,6 +69,8 @@ const MAX_SCHEDULED_BYTES: f64 = (1_u64 << 56) as f64;
 
 /// A schedule may need less than the live intermediates, by fusing steps, but not this many times less.
 const HOPELESS: f64 = 4.0;
+/// What it takes `tn` to schedule and prepare one step, as measured on Zen 3 for gates on a state.
+const SCHEDULING_TIME: Duration = Duration::from_micros(20);
 
 impl Default for Context<'_> {
     fn default() -> Self {
@@ -159,6 +161,12 @@ impl<'a> Context<'a> {
         self.peak_bytes.is_some() && plan.num_slices().is_none()
     }
 
+    /// About how long the caller takes to give the peak of one plan of this network.
+    pub(crate) fn time_to_ask(&self, structure: &Structure) -> Duration {
+        let steps = if self.peak_bytes.is_some() { structure.num_operands() } else { 0 };
+        SCHEDULING_TIME.mul_f64(steps as f64)
+    }
+
     pub(crate) fn peak_of(&self, plan: &Plan) -> f64 {
         self.peak_within(plan, f64::INFINITY).unwrap_or(f64::INFINITY)
     }
@@ -176,10 +184,10 @@ impl<'a> Context<'a> {
     pub(crate) fn seconds_of(&self, plan: &Plan) -> f64 {
         let (rates, counts) = (self.rates.unwrap_or_default(), plan.counts());
         let mut seconds = 0.0;
-        for ((&[a, b], work), result) in plan.pairs().iter().zip(&counts.works).zip(counts.results()) {
+        let results = plan.structure().num_operands()..;
+        for ((&[a, b], work), result) in plan.pairs().iter().zip(&counts.works).zip(results) {
             let flops = work.value * self.flops_per_multiply_add();
-            let bytes =
-                (counts.sizes[a].value + counts.sizes[b].value + result.value) * self.element_size as f64;
+            let bytes = (counts.moved(a) + counts.moved(b) + counts.moved(result)) * self.element_size as f64;
             seconds +=
                 (flops / rates.flops_per_second).max(bytes / rates.bytes_per_second) + rates.seconds_per_step;
         }

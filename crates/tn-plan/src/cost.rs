@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::Plan;
 use crate::profile::Profile;
+use crate::{Plan, SharedRows};
 
 /// A plan with a step of 2^this multiply-adds is counted in logarithms alone.
 const VAST_BITS: f64 = 256.0;
@@ -56,6 +56,10 @@ impl Count {
         Self { value: log2.exp2(), log2 }
     }
 
+    fn times(self, factor: f64) -> Self {
+        Self { value: self.value * factor, log2: self.log2 + factor.log2() }
+    }
+
     pub(crate) fn of(modes: &[usize], extents: &[usize]) -> Self {
         Self::product(modes.iter().map(|&mode| extents[mode]))
     }
@@ -65,6 +69,9 @@ impl Count {
 pub(crate) struct Counts {
     pub(crate) works: Vec<Count>,
     pub(crate) sizes: Vec<Count>,
+    /// With shared rows, how often each tensor is made: once if it is a table, and otherwise once for each row.
+    /// Its size is then that of one row.
+    repeats: Vec<f64>,
 }
 
 /// A plan's counts, once they have been asked for. They follow from the plan, so they never tell two plans apart.
@@ -93,6 +100,11 @@ impl std::fmt::Debug for LazyCounts {
 type Modes = SmallVec<[usize; 8]>;
 
 impl Counts {
+    /// The elements of a tensor over all the times that it is made.
+    pub(crate) fn moved(&self, id: usize) -> f64 {
+        self.sizes[id].value * self.repeats.get(id).unwrap_or(&1.0)
+    }
+
     /// The elements of each step's result.
     pub(crate) fn results(&self) -> &[Count] {
         &self.sizes[self.sizes.len() - self.works.len()..]
@@ -158,22 +170,46 @@ impl Plan {
     }
 
     fn count(&self) -> Counts {
-        let extents = self.sliced_extents();
-        if let Some(Profile { works, sizes }) = self.profile_if_vast(&extents) {
+        match self.structure().shared_rows() {
+            Some(rows) => self.count_shared(rows),
+            None => self.count_within(&self.sliced_extents()),
+        }
+    }
+
+    /// The counts where each tensor has its distinct rows only.
+    fn count_shared(&self, rows: &SharedRows) -> Counts {
+        let mut extents = self.sliced_extents();
+        let most_rows = rows.most_rows(&extents) as f64;
+        extents[rows.mode()] = 1;
+        let mut counts = self.count_within(&extents);
+        for (id, num_bits) in rows.bit_counts(self).into_iter().enumerate() {
+            let num_values = num_bits.exp2();
+            if let Some(step) = id.checked_sub(self.structure().num_operands()) {
+                counts.works[step] = counts.works[step].times(num_values.min(most_rows));
+            }
+            let is_table = num_values <= most_rows;
+            counts.sizes[id] = counts.sizes[id].times(if is_table { num_values } else { 1.0 });
+            counts.repeats.push(if is_table { 1.0 } else { most_rows });
+        }
+        counts
+    }
+
+    fn count_within(&self, extents: &[usize]) -> Counts {
+        if let Some(Profile { works, sizes }) = self.profile_if_vast(extents) {
             let [works, sizes] = [works, sizes].map(|logs| logs.into_iter().map(Count::from_log2).collect());
-            return Counts { works, sizes };
+            return Counts { works, sizes, repeats: Vec::new() };
         }
         let mut sizes = Vec::with_capacity(self.structure().num_operands() + self.pairs().len());
         sizes.resize(self.structure().num_operands(), Count { value: 1.0, log2: 0.0 });
-        let mut counts = Counts { works: Vec::with_capacity(self.pairs().len()), sizes };
+        let mut counts = Counts { works: Vec::with_capacity(self.pairs().len()), sizes, repeats: Vec::new() };
         self.walk(|step| {
             for (id, modes) in
                 step.ids.into_iter().zip(step.inputs).filter(|&(id, _)| id <= self.pairs().len())
             {
-                counts.sizes[id] = Count::of(modes, &extents);
+                counts.sizes[id] = Count::of(modes, extents);
             }
-            counts.works.push(Count::of(step.all, &extents));
-            counts.sizes.push(Count::of(step.result, &extents));
+            counts.works.push(Count::of(step.all, extents));
+            counts.sizes.push(Count::of(step.result, extents));
         });
         counts
     }

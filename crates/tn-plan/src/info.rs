@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Write};
 
-use crate::cost::Count;
 use crate::error::counted;
 use crate::size::Bytes;
 use crate::{Context, Label, Plan, can_blas};
@@ -83,7 +82,7 @@ impl OptimizerInfo {
 
     /// One line for each step: its pair, multiply-adds and result in one slice, BLAS class and labels.
     pub fn step_table(&self) -> String {
-        let (structure, extents, path) = (self.plan.structure(), self.plan.sliced_extents(), self.path());
+        let (structure, counts, path) = (self.plan.structure(), self.plan.counts(), self.path());
         let mut table = String::new();
         let mut row = |cells: [&dyn fmt::Display; 6]| {
             let [step, pair, work, size, class, labels] = cells;
@@ -99,7 +98,8 @@ impl OptimizerInfo {
             let result = if index + 1 == path.len() { structure.output() } else { step.result };
             let removed: Vec<_> = step.all.iter().copied().filter(|mode| !result.contains(mode)).collect();
             let class = can_blas(&inputs, result, &removed, None);
-            let [work, size] = [step.all, step.result].map(|modes| figure(Count::of(modes, &extents).value));
+            let [work, size] =
+                [counts.works[index], counts.results()[index]].map(|count| figure(count.value));
             let pair = format!("({}, {})", path[index][0], path[index][1]);
             row([&index, &pair, &work, &size, &class, &self.contraction([inputs[0], inputs[1], result])]);
             index += 1;

@@ -49,6 +49,7 @@ pub use options::{
     ReconfigOptions, SlicerOptions, Slicing,
 };
 pub use plan::{Plan, Slice};
+pub use rows::SharedRows;
 pub use search::optimize;
 pub use setting::OptionValue;
 pub use size::{Bytes, MemoryLimit};
@@ -56,5 +57,7 @@ pub use structure::Structure;
 
 pub mod lower;
 // Shared with `tn`'s executor alone, and free to change with it.
+#[doc(hidden)]
+pub mod rows;
 #[doc(hidden)]
 pub mod schedule;

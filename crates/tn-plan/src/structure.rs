@@ -9,13 +9,13 @@ use smallvec::SmallVec;
 
 use crate::expression::Names;
 use crate::label::ELLIPSIS;
-use crate::{Error, Expression, Label, Result};
+use crate::{Error, Expression, Label, Result, SharedRows};
 
 /// The modes and extents of a network. A clone shares them.
 ///
 /// Modes are numbered from 0 to [`num_modes`](Self::num_modes), and each is on at least one operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Structure(Arc<Parts>);
+pub struct Structure(Arc<Parts>, Option<Arc<SharedRows>>);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Parts {
@@ -78,7 +78,7 @@ impl Parts {
                 (*last_operand, *last_extent) = (operand, extent);
             }
         }
-        Ok(Structure(Arc::new(self)))
+        Ok(Structure(Arc::new(self), None))
     }
 }
 
@@ -152,6 +152,44 @@ impl Structure {
             shapes.push(shape.collect::<Result<Vec<_>>>()?);
         }
         Expression::from_labels(inputs, Some(output))?.bind(&shapes)
+    }
+
+    /// The same network, with the promise that its operands repeat their rows along the result's first mode.
+    ///
+    /// Each row has a key, whose bits `key_bit(row, bit)` gives. An operand with that mode has it as its first axis,
+    /// and its data must be the same in all rows that agree in its `operand_bits`. Plans are then priced, and their
+    /// results computed, on the distinct rows only. The [`fingerprint`](Self::fingerprint) stays as it is, since any
+    /// plan serves the network with or without the promise.
+    ///
+    /// ```
+    /// use tn_plan::{Plan, Structure};
+    ///
+    /// // Of 100 rows, each of the three operands has two distinct ones, and all together have eight.
+    /// let plain = Structure::new(&[&[0, 1][..], &[0, 1, 2], &[0, 2]], &[0], &[100, 5, 5])?;
+    /// let shared = plain.clone().with_shared_rows(vec![vec![0], vec![1], vec![2]], |row, bit| row >> bit & 1 == 1)?;
+    /// let cost = |network| Plan::from_path(network, &[[0, 1], [0, 1]]).map(|plan| plan.cost().multiply_adds);
+    /// assert_eq!(cost(&plain)?, 100.0 * 25.0 + 100.0 * 5.0);
+    /// assert_eq!(cost(&shared)?, 4.0 * 25.0 + 8.0 * 5.0);
+    /// # Ok::<(), tn_plan::Error>(())
+    /// ```
+    pub fn with_shared_rows(
+        self,
+        operand_bits: Vec<Vec<usize>>,
+        key_bit: impl Fn(usize, usize) -> bool,
+    ) -> Result<Self> {
+        let rows = SharedRows::new(&self, operand_bits, key_bit)?;
+        Ok(Self(self.0, Some(Arc::new(rows))))
+    }
+
+    /// The same network without any [shared rows](Self::with_shared_rows).
+    #[must_use]
+    pub fn without_shared_rows(self) -> Self {
+        Self(self.0, None)
+    }
+
+    /// The rows that its operands [share](Self::with_shared_rows), if they do.
+    pub fn shared_rows(&self) -> Option<&SharedRows> {
+        self.1.as_deref()
     }
 
     /// The number of operands, at least 1.

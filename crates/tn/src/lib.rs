@@ -69,8 +69,8 @@ pub mod plan {
     pub use tn_plan::{
         BlasClass, Bytes, Context, Cost, CostFunction, CustomSearch, Error, Expression, Label, MemoryLimit,
         MemoryModel, Method, OptimizerInfo, OptimizerOptions, OptionValue, PartitionAlgorithm, Path,
-        PathFinderOptions, Plan, PlanCache, Progress, Rates, ReconfigOptions, Result, Slice, SlicerOptions,
-        Slicing, Structure, can_blas, lower, optimize,
+        PathFinderOptions, Plan, PlanCache, Progress, Rates, ReconfigOptions, Result, SharedRows, Slice,
+        SlicerOptions, Slicing, Structure, can_blas, lower, optimize,
     };
 
     /// The argument of [`lower::lower`], under the path that tn 0.1 gave it.

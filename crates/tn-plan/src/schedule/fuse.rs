@@ -23,6 +23,10 @@ const SHARED_COST: f64 = 0.3;
 const EVEN: f64 = 0.8;
 /// Bounds the scheduling time, which is quadratic in it.
 const MOST_STEPS: usize = 48;
+/// A schedule with more steps than this would take seconds to make if every group were grown to the end.
+const MANY_STEPS: usize = 4000;
+/// In such a schedule, a group stops growing once this many steps in a row have saved nothing.
+const PATIENCE: usize = 4;
 
 /// Steps that run together. Only the last one's result outlives the group.
 #[derive(Clone, Debug)]
@@ -85,7 +89,8 @@ impl Fuser<'_> {
         };
         let mut frontier: Vec<Value> = graph.operands(root).filter(worth_fusing).collect();
         let mut steps = vec![root];
-        while target.cache_bytes > 0 && steps.len() < MOST_STEPS && !frontier.is_empty() {
+        let patience = if self.sequence.steps.len() > MANY_STEPS { PATIENCE } else { MOST_STEPS };
+        while target.cache_bytes > 0 && steps.len() < MOST_STEPS.min(best.1.steps.len() + patience) {
             frontier.sort_by(|&x, &y| graph.size(x).total_cmp(&graph.size(y)));
             let Some(step) = frontier.pop() else { break };
             let mut wider = steps.clone();

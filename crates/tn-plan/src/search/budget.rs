@@ -50,6 +50,14 @@ impl Effort {
         part
     }
 
+    /// The effort that takes as long where each move is `cost` times slower.
+    pub(super) fn at_cost(self, cost: f64) -> Self {
+        match self {
+            Self::Moves(moves) => Self::Moves(moves / cost),
+            Self::Until(_) => self,
+        }
+    }
+
     /// About how many moves are left on this many threads.
     pub(super) fn moves(self, threads: usize) -> f64 {
         match self {

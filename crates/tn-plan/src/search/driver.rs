@@ -30,6 +30,8 @@ const NEAR_BOUND: f64 = 4.0;
 const RECONFIGURATION_SHARE: f64 = 0.125;
 /// The moves that take as long as cutting out and scoring one small window.
 const WINDOW_MOVES: f64 = 1000.0;
+/// The bound on width is corrected by a real plan's peak only if asking for that takes at most this part of the time.
+const MAX_ASKING_SHARE: f64 = 0.2;
 /// The most trees that are tried against the limits where the best does not keep them.
 const FINALISTS: usize = 12;
 
@@ -43,11 +45,14 @@ pub(super) struct Driver<'a> {
     pub(super) given: Vec<Slice>,
     pub(super) start: Instant,
     pub(super) reporter: Reporter<'a>,
+    /// log2 of the cost of the best plan, before it was fitted to the limits in real bytes.
+    pub(super) unfitted_cost: f64,
 }
 
 impl Driver<'_> {
     pub(super) fn run(&mut self) -> Result<Fitted> {
-        let graph = WeightedGraph::new(self.structure, &sliced_extents(self.structure, &self.given));
+        let extents = sliced_extents(self.structure, &self.given);
+        let graph = WeightedGraph::new(self.structure, &extents);
         let goal =
             Goal::new(self.options.cost_function, self.limits.context, !self.limits.options.disable_slicing);
         let mut rng = Rng::with_seed(self.options.seed);
@@ -64,7 +69,12 @@ impl Driver<'_> {
         if goal.may_slice && !fits {
             self.limits.check_reach(&first_plan)?;
         }
-        let goal = Goal { max_width: self.limits.aimed_width(self.structure, None), ..goal };
+        let max_width = self.limits.aimed_width(self.structure, None);
+        let goal = Goal { max_width, spares_result: self.limits.spares_result(), ..goal };
+        // Exact search cannot see shared rows, but the race can.
+        let keyed =
+            WeightedGraph::with_keys(self.structure, &extents).filter(|_| goal.may_slice || !is_exact);
+        let graph = keyed.unwrap_or(graph);
         let first = goal.score(&graph, first, Vec::new(), Method::Greedy);
         self.reporter.observe(Some(&first), false);
         let is_named = matches!(self.options.method, Method::Exact | Method::Greedy);
@@ -79,6 +89,9 @@ impl Driver<'_> {
         plans.push(first_plan);
         if !is_optimal && let Some(better) = self.reconfigured(&plans[0], &goal, &mut rng) {
             plans.insert(0, better);
+        }
+        if !plans[0].slices().is_empty() {
+            self.unfitted_cost = plans[0].cost().log2_cost;
         }
         self.limits.fit_first(plans)
     }
@@ -121,7 +134,7 @@ impl Driver<'_> {
         Ok(is_cheap.then(solve).flatten().unwrap_or((greedy, false)))
     }
 
-    fn is_smart(&self) -> bool {
+    pub(super) fn is_smart(&self) -> bool {
         self.options.smart && self.options.time.is_none() && self.options.samples.is_none()
     }
 
@@ -145,7 +158,10 @@ impl Driver<'_> {
         let anneals = matches!(self.options.method, Method::Auto | Method::Annealing);
         // Trees that are not annealed gain much from reconfiguration.
         let finishing = if anneals { 0.01 } else { 0.2 };
-        let reserve = |time: Duration| (self.start.elapsed() + time.mul_f64(finishing)).min(time / 4);
+        let asking = self.limits.context.time_to_ask(self.structure);
+        let reserve = |time: Duration| {
+            (self.start.elapsed() + time.mul_f64(finishing)).min(time / 4) + asking.min(time / 2)
+        };
         stop.deadline = stop.deadline.zip(self.options.time).map(|(deadline, time)| deadline - reserve(time));
         let max_work = (first.log2_cost - (graph.len() as f64).log2() - SIMPLIFY_MARGIN).min(goal.max_width);
         let mut simple = Simplified::new(graph, max_work);
@@ -158,17 +174,21 @@ impl Driver<'_> {
         let threads =
             self.options.threads.or(std::thread::available_parallelism().ok().map(NonZero::get)).unwrap_or(1);
         let (method, finder) = (self.options.method, self.finder);
+        let move_cost = anneal::move_cost(&simple.graph);
+        let pool = vec![start];
         let mut race =
-            Race { graph: &simple.graph, goal, method, finder, threads, stop, rng, pool: vec![start] };
+            Race { graph: &simple.graph, goal, method, finder, move_cost, threads, stop, rng, pool };
         self.reporter.samples = 0;
         let plan = |this: &Self, found: &Candidate| {
             let cuts: Vec<_> = found.sliced.iter().map(|&mode| simple.graph.mode(mode)).collect();
             this.plan(graph, &simple.expand(&found.tree), &cuts)
         };
+        let has_time_to_ask = self.options.time.is_none_or(|time| asking <= time.mul_f64(MAX_ASKING_SHARE));
         let calibrate = |this: &Self, race: &mut Race<'_>| {
             let best = &race.pool[0];
             // Far below the bound, the peak does not matter; at it, the guess at the peak must be right.
             if this.limits.max_bytes().is_finite()
+                && has_time_to_ask
                 && best.width + NEAR_BOUND > this.limits.aimed_width(this.structure, None)
             {
                 race.set_max_width(this.limits.aimed_width(this.structure, Some(&plan(this, best))));
@@ -212,6 +232,10 @@ impl Driver<'_> {
 
     /// The plan after subtree reconfiguration, unless that is off or not worth its time.
     fn reconfigured(&self, plan: &Plan, goal: &Goal, rng: &mut Rng) -> Option<Plan> {
+        // It would price every tensor with all of the shared rows, and so undo the race's work.
+        if self.structure.shared_rows().is_some() {
+            return None;
+        }
         let mut options = self.options.reconfiguration.clone();
         if self.is_smart() && self.options.method == Method::Auto {
             let seconds = worthwhile_seconds(self.limits.context.seconds_of(plan));

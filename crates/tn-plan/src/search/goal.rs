@@ -36,6 +36,8 @@ pub(super) struct Goal {
     pub(super) device: Prices,
     pub(super) multiply_adds_per_second: f64,
     pub(super) max_width: f64,
+    /// Whether the result may be wider than that. It is in memory as a whole, however it is sliced.
+    pub(super) spares_result: bool,
     pub(super) may_slice: bool,
     /// Whether trees get their slices only after the search, so that a too wide one is still in the running.
     pub(super) slices_later: bool,
@@ -73,6 +75,7 @@ impl Goal {
             device,
             multiply_adds_per_second,
             max_width: f64::INFINITY,
+            spares_result: false,
             may_slice,
             slices_later: may_slice,
         }
@@ -86,9 +89,9 @@ impl Goal {
         method: Method,
     ) -> Candidate {
         let slices = graph.size(&sliced);
-        let profile = match sliced.is_empty() {
-            true => tree.profile(graph),
-            false => tree.profile(&graph.without(&sliced)),
+        let (profile, width) = match sliced.is_empty() {
+            true => tree.profile_and_width(graph, self.spares_result),
+            false => tree.profile_and_width(&graph.without(&sliced), self.spares_result),
         };
         let most = profile.works.iter().copied().fold(0.0, f64::max);
         let scaled = |log: f64| (log - most).exp2();
@@ -98,7 +101,6 @@ impl Goal {
             objective += self.prices.step(scaled(work), moved, unit);
             time += self.device.step(scaled(work), moved, unit);
         }
-        let width = profile.sizes[tree.leaves..].iter().copied().fold(0.0, f64::max);
         let charge = if self.slices_later { SLICING_CHARGE } else { OVERSIZE_CHARGE };
         Candidate {
             score: objective.log2() + most + slices + charge * (width - self.max_width - ROUNDING).max(0.0),

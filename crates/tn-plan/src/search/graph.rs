@@ -19,6 +19,22 @@ pub(super) struct WeightedGraph {
     pub(super) weights: Vec<f64>,
     /// Each mode's number in the structure.
     pub(super) origins: Vec<usize>,
+    /// Present if some modes stand for the bits of shared rows.
+    pub(super) keys: Option<Keys>,
+}
+
+/// The bits of [shared rows](crate::rows) as modes of a graph. They are all in the output, and are never sliced.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Keys {
+    /// The origin of the first bit, which is past all modes of the structure.
+    first_origin: usize,
+    /// log2 of the most rows that a tensor has.
+    pub(super) log2_rows: f64,
+}
+
+impl Keys {
+    /// A graph has at most this many bits, which the annealer counts in a small part of a word.
+    const MAX_BITS: usize = 256;
 }
 
 impl WeightedGraph {
@@ -32,6 +48,39 @@ impl WeightedGraph {
         };
         let tensors = (0..structure.num_operands()).map(|i| narrow(&structure.held(i))).collect();
         whole.subgraph(tensors, narrow(structure.output()))
+    }
+
+    /// The structure's graph with a mode for each bit in place of its shared rows, if it has any.
+    pub(super) fn with_keys(structure: &Structure, extents: &[usize]) -> Option<Self> {
+        let rows = structure.shared_rows().filter(|rows| rows.num_bits() <= Keys::MAX_BITS)?;
+        let first_origin = extents.len();
+        let num_modes = first_origin + rows.num_bits();
+        let mut weights: Vec<f64> = extents.iter().map(|&extent| (extent as f64).log2()).collect();
+        weights[rows.mode()] = 0.0;
+        weights.resize(num_modes, 1.0);
+        let keys = Keys { first_origin, log2_rows: (rows.most_rows(extents) as f64).log2() };
+        let whole = Self { weights, origins: (0..num_modes).collect(), keys: Some(keys), ..Self::default() };
+
+        let tensor = |operand| {
+            let bits = rows.operand_bits(operand).iter().map(|bit| first_origin + bit);
+            structure.held(operand).into_iter().chain(bits).map(|mode| mode as u32).collect()
+        };
+        let output = structure.output().iter().copied().chain(first_origin..num_modes);
+        let tensors = (0..structure.num_operands()).map(tensor).collect();
+        Some(whole.subgraph(tensors, output.map(|mode| mode as u32).collect()))
+    }
+
+    /// Whether a mode stands for a bit of the shared rows' keys.
+    pub(super) fn is_key(&self, mode: usize) -> bool {
+        self.keys.is_some_and(|keys| self.origins[mode] >= keys.first_origin)
+    }
+
+    /// An ordinary graph in which the bits of the keys have this weight.
+    pub(super) fn with_key_weight(&self, weight: f64) -> Self {
+        let weights =
+            (0..self.weights.len()).map(|mode| if self.is_key(mode) { weight } else { self.weights[mode] });
+        let whole = Self { weights: weights.collect(), origins: self.origins.clone(), ..Self::default() };
+        whole.subgraph(self.tensors.clone(), self.output.clone())
     }
 
     pub(super) fn len(&self) -> usize {
@@ -81,7 +130,7 @@ impl WeightedGraph {
             modes.sort_unstable();
         }
         let (origins, weights) = kept.iter().map(|&mode| self.mode(mode)).unzip();
-        (Self { tensors, output, weights, origins }, kept)
+        (Self { tensors, output, weights, origins, keys: self.keys }, kept)
     }
 
     /// The graph in which each group is one tensor, and the tensors [`OUTSIDE`] join the output.
@@ -127,6 +176,7 @@ impl WeightedGraph {
         let expand = |modes: &Vec<u32>| {
             modes.iter().flat_map(|&mode| starts[mode as usize]..starts[mode as usize + 1]).collect()
         };
-        Self { tensors: self.tensors.iter().map(expand).collect(), output: expand(&self.output), ..graph }
+        let tensors = self.tensors.iter().map(expand).collect();
+        Self { tensors, output: expand(&self.output), keys: self.keys, ..graph }
     }
 }

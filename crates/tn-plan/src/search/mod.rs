@@ -41,6 +41,11 @@ use crate::{
     Structure,
 };
 
+/// A plan is searched again if fitting it to the memory limit adds more than this to log2 of its cost.
+const MAX_FITTING_BITS: f64 = 0.7;
+/// The most times that it is, each for trees one bit narrower. Each takes about as long as the first search.
+const MAX_NARROWER_SEARCHES: usize = 2;
+
 /// Finds a cheap plan that keeps the context's memory limit, or checks and scores a ready one.
 ///
 /// When the time is up or the context's flag is set, the best plan so far comes back. A limit that no allowed
@@ -71,7 +76,7 @@ pub fn optimize(
         Slicing::Ready(slices) => (&no_slicing, Some(resolve_slices(structure, slices)?)),
     };
     let stop = Stop { deadline, cancel: context.cancel };
-    let limits = Limits { options: slicer, context, stop, narrowest: false };
+    let limits = Limits { options: slicer, context, stop, narrowest: false, margin: 0.0 };
 
     let is_all_given = given.is_some() && matches!(options.path, Path::Ready(_));
     let cache = options.cache.as_ref().filter(|_| !is_all_given);
@@ -115,8 +120,10 @@ fn find(
     let progress = limits.context.progress;
     let search = |limits| {
         let reporter = Reporter::new(progress, start);
-        let mut driver = Driver { structure, options, finder, limits, given: given.clone(), start, reporter };
-        Ok((driver.run()?, driver.reporter.samples))
+        let given = given.clone();
+        let unfitted_cost = f64::INFINITY;
+        let mut driver = Driver { structure, options, finder, limits, given, start, reporter, unfitted_cost };
+        Ok((fit_well(&mut driver)?, driver.reporter.samples))
     };
     match search(limits) {
         // The limit steers the search. One that it does not steer names a least that works when passed back.
@@ -127,6 +134,30 @@ fn find(
         }
         found => found,
     }
+}
+
+/// Runs a search. One that chooses its own length runs again for narrower trees while the best needs costly slices
+/// on top of its own, as it does where buffers and values kept for all slices take much of the memory.
+fn fit_well(driver: &mut Driver<'_>) -> Result<Fitted> {
+    let mut best = driver.run()?;
+    let mut last_cost = best.plan.cost().log2_cost;
+    // More slices than the memory needs may be costly too, and a narrower tree does not mend that.
+    let may_repeat = driver.is_smart() && driver.limits.options.min_slices == 1;
+    for _ in 0..MAX_NARROWER_SEARCHES {
+        if !may_repeat || last_cost <= driver.unfitted_cost + MAX_FITTING_BITS || driver.limits.stop.is_due()
+        {
+            break;
+        }
+        driver.limits.margin += 1.0;
+        driver.start = Instant::now();
+        let Ok(narrower) = driver.run() else { break };
+        last_cost = narrower.plan.cost().log2_cost;
+        let context = driver.limits.context;
+        if context.seconds_of(&narrower.plan) < context.seconds_of(&best.plan) {
+            best = narrower;
+        }
+    }
+    Ok(best)
 }
 
 /// Turns steps of any number of tensors into SSA pairs, ordering the larger steps greedily.

@@ -42,6 +42,8 @@ pub(super) struct Race<'a> {
     pub(super) goal: Goal,
     pub(super) method: Method,
     pub(super) finder: &'a PathFinderOptions,
+    /// How many of the budget's moves one move on this graph counts for.
+    pub(super) move_cost: f64,
     pub(super) threads: usize,
     pub(super) stop: Stop<'a>,
     pub(super) rng: Rng,
@@ -170,6 +172,10 @@ impl Race<'_> {
                 (self.pool[place].tree.clone(), &self.pool[place].sliced[..], self.pool[place].method)
             }
             Start::Fresh(method) => {
+                // These methods cannot see that the bits of shared rows are free past some number, so each
+                // sample gives the bits a weight of its own.
+                let lighter = graph.keys.map(|_| graph.with_key_weight(rng.f64().powi(2)));
+                let graph = lighter.as_ref().unwrap_or(graph);
                 let tree = match method {
                     Method::Partition => {
                         Partitioner::new(self.finder, graph.len(), stop, is_first, rng).tree(graph, rng)
@@ -184,6 +190,7 @@ impl Race<'_> {
             return self.goal.score(graph, tree, Vec::new(), method);
         }
 
+        let effort = effort.at_cost(self.move_cost);
         let haste = (effort.moves(1) / graph.len() as f64 / HOT_MOVES_PER_TENSOR).clamp(0.01, 1.0);
         let schedule =
             Schedule { temperature: haste * COOLEST * (HOTTEST / COOLEST).powf(rng.f64()), effort, stop };

@@ -21,6 +21,8 @@ pub(super) struct Limits<'a> {
     pub(super) stop: Stop<'a>,
     /// Whether to search for the narrowest plan, whatever the limit.
     pub(super) narrowest: bool,
+    /// How many bits narrower than the memory limit suggests the search should make its plan.
+    pub(super) margin: f64,
 }
 
 /// A plan that keeps the limits.
@@ -119,8 +121,11 @@ impl Limits<'_> {
         let Limits { options, context, .. } = self;
         let (element, result) = (context.element_size as f64, context.result_bytes(structure));
         let spare = self.max_bytes() - result;
-        let measured =
-            like.map(|plan| (context.peak_of(plan) - result) / element / plan.cost().largest_intermediate);
+        let largest = |plan: &Plan| {
+            let results = plan.counts().results().iter().rev();
+            results.skip(usize::from(self.spares_result())).map(|size| size.value).fold(1.0, f64::max)
+        };
+        let measured = like.map(|plan| (context.peak_of(plan) - result) / element / largest(plan));
         // How many of the largest intermediate the peak comes to; along a stem it is two.
         let multiple =
             measured.filter(|multiple| multiple.is_finite()).map(|multiple| multiple.clamp(1.0, 16.0));
@@ -131,7 +136,13 @@ impl Limits<'_> {
             }
             (false, MemoryModel::LargestTensor) => self.aimed_bytes().min(spare / multiple.unwrap_or(1.0)),
         };
-        self.max_width().min((bytes / element).max(1.0).log2())
+        self.max_width().min(((bytes / element).max(1.0).log2() - self.margin).max(0.0))
+    }
+
+    /// Whether the bound on width comes from the workspace alone, which the result is no part of.
+    pub(super) fn spares_result(&self) -> bool {
+        let SlicerOptions { disable_slicing, memory_model, max_width, .. } = self.options;
+        !disable_slicing && *memory_model == MemoryModel::Workspace && max_width.is_none()
     }
 
     /// The first of the plans that can be made to keep the limits, or the least that one of them needs.
@@ -295,6 +306,20 @@ impl Shares {
             step.all.iter().for_each(|&mode| shares.work[mode] += work / totals[0]);
             step.result.iter().for_each(|&mode| shares.memory[mode] += memory / totals[1]);
         });
+        if let Some(rows) = plan.structure().shared_rows() {
+            // With half the rows, the longest tables give way to single rows, and shorter ones are made twice.
+            let half = rows.most_rows(&plan.sliced_extents()) as f64 / 2.0;
+            let bit_counts = rows.bit_counts(plan).split_off(plan.structure().num_operands());
+            shares.work[rows.mode()] = 0.0;
+            shares.memory[rows.mode()] = 0.0;
+            for (log, num_bits) in logs.iter().zip(bit_counts).filter(|(_, bits)| bits.exp2() > half) {
+                let [work, memory] = weigh(log);
+                shares.work[rows.mode()] += work / totals[0];
+                if num_bits.exp2() <= 2.0 * half {
+                    shares.memory[rows.mode()] += memory / totals[1];
+                }
+            }
+        }
         shares
     }
 

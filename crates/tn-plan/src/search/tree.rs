@@ -46,7 +46,36 @@ impl Tree {
     }
 
     pub(super) fn profile(&self, graph: &WeightedGraph) -> Profile {
-        Profile::new(&graph.tensors, &graph.output, &graph.weights, &self.pairs)
+        self.profile_and_width(graph, false).0
+    }
+
+    /// The profile, and log2 of the most elements that an intermediate holds at once, the result among them unless
+    /// it is spared.
+    ///
+    /// With shared rows, the profile counts the distinct rows of each tensor. One that has more bits than a table
+    /// may have holds only one of them at a time.
+    pub(super) fn profile_and_width(&self, graph: &WeightedGraph, spares_result: bool) -> (Profile, f64) {
+        let counted = self.leaves..self.leaves.max(self.root() + usize::from(!spares_result));
+        let weighted = |weights: &[f64]| Profile::new(&graph.tensors, &graph.output, weights, &self.pairs);
+        let mut profile = weighted(&graph.weights);
+        let Some(keys) = graph.keys else {
+            let width = profile.sizes[counted].iter().copied().fold(0.0, f64::max);
+            return (profile, width);
+        };
+        let only_keys: Vec<f64> =
+            (0..graph.weights.len()).map(|mode| f64::from(graph.is_key(mode))).collect();
+        let mut width = 0.0_f64;
+        for (id, num_bits) in weighted(&only_keys).sizes.into_iter().enumerate() {
+            let spare = (num_bits - keys.log2_rows).max(0.0);
+            if let Some(step) = id.checked_sub(self.leaves) {
+                profile.works[step] -= spare;
+            }
+            if counted.contains(&id) {
+                width = width.max(profile.sizes[id] - if spare > 0.0 { num_bits } else { 0.0 });
+            }
+            profile.sizes[id] -= spare;
+        }
+        (profile, width)
     }
 
     /// For each leaf, the index in `tops` of the node above it, or [`OUTSIDE`]. No top is above another.

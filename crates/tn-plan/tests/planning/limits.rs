@@ -109,3 +109,21 @@ fn the_least_that_a_search_without_slicing_names_is_found_again() {
         assert!(within(least as u64).unwrap().peak_bytes <= least);
     }
 }
+
+#[test]
+fn a_result_that_takes_most_of_the_limit_is_not_sliced_for_its_own_size() {
+    // Two rows of tensors with ten open modes each, which are joined at three places.
+    let open = |row: usize, column: usize| 10 * row + column;
+    let bond = |row: usize, column: usize| 20 + 11 * row + column;
+    let tensor = |row, column| {
+        let rung = (column % 4 == 0).then_some(42 + column);
+        [open(row, column), bond(row, column), bond(row, column + 1)].into_iter().chain(rung).collect()
+    };
+    let inputs: Vec<Vec<usize>> = (0..20).map(|place| tensor(place / 10, place % 10)).collect();
+    let structure = tn_plan::Structure::new(&inputs, &(0..20).collect::<Vec<_>>(), &[2; 52]).unwrap();
+    let options = OptimizerOptions::new().samples(2).threads(1);
+    let limit = (8 << 20) + (32 << 10);
+    let info = optimize(&structure, &options, &Context::new().memory_limit(limit)).unwrap();
+    assert!(info.peak_bytes <= limit as f64 && info.num_slices <= 16.0, "{info}");
+    assert!(info.log2_cost < plan(&structure, &options).log2_cost + 1.0, "{info}");
+}

@@ -129,3 +129,18 @@ fn a_plot_draws_every_step_and_keeps_labels_as_text() {
     assert_eq!(svg.matches("<circle").count(), 2);
     assert!(plan(&bind("i->", &[&[3]]), &OptimizerOptions::new()).to_svg().ends_with("</svg>\n"));
 }
+
+#[test]
+fn rows_are_shared_only_as_the_first_axis_of_operands_with_bits() {
+    let structure = crate::common::bind("ra,ab,br->r", &[&[4, 2], &[2, 2], &[2, 4]]);
+    for (bits, cause) in [
+        (vec![vec![0]], "3 operands have 1 lists"),
+        (vec![vec![], vec![], vec![]], "operand 0 must have the rows as its first axis"),
+        (vec![vec![0], vec![], vec![1]], "operand 2 must have the rows as its first axis"),
+        (vec![vec![1, 0], vec![], vec![]], "operand 0 must have ascending bits"),
+        (vec![vec![usize::MAX], vec![], vec![]], "operand 0 must have ascending bits"),
+    ] {
+        let message = structure.clone().with_shared_rows(bits, |_, _| false).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}

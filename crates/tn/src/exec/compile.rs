@@ -101,7 +101,8 @@ impl Tuning {
         let info = source.backend().info();
         let plain = Target::new(source.setting.compute.size());
         let strided = plain.vector_bytes(info.hints.vector_bytes);
-        let mut fused = strided.blocks(info.hints.cache_bytes, info.threads);
+        let threads = if source.setting.is_on_one_thread { 1 } else { info.threads };
+        let mut fused = strided.blocks(info.hints.cache_bytes, threads);
         if workers > 1 {
             fused = fused.one_thread_per_slice();
         }
@@ -256,7 +257,8 @@ impl Code {
             dtype: source.setting.compute,
             arena_len: self.schedule.arena_len(),
             scaled: source.spec.scaled,
-            on_one_thread: phase == Phase::Slice && self.tuning.workers > 1,
+            on_one_thread: source.setting.is_on_one_thread
+                || (phase == Phase::Slice && self.tuning.workers > 1),
             short,
         };
         translator.segments(self.schedule.stages(phase), &self.tuning.variants[phase as usize])

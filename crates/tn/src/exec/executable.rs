@@ -8,6 +8,7 @@ use tn_backend::{DType, Layout};
 use tn_plan::Plan;
 
 use super::compile::{Code, Source};
+use super::rows::RowCode;
 use super::setting::common_dtype;
 use super::{Call, CallSpec, NetworkOptions, Operand, Scaled, Setting, Task, Workspace};
 use crate::{Device, Error, Result, Tensor};
@@ -36,8 +37,10 @@ pub struct Executable {
     /// No other executable has it, so a workspace knows whose values it holds.
     pub(super) id: u64,
     pub(super) source: Source,
-    /// There is none if some mode has extent 0, so that nothing is to be computed.
+    /// There is none if some mode has extent 0, so that nothing is to be computed, or if there is code for rows.
     pub(super) code: Option<Code>,
+    /// What runs in place of `code` where the operands share rows.
+    pub(super) rows: Option<Box<RowCode>>,
     /// The bytes of workspace that would do if slices ran one after another.
     pub(super) least_workspace: u64,
     /// Whether slices would run faster with more workers than the memory limit allows.
@@ -70,17 +73,30 @@ impl Executable {
     /// It may need more than the memory limit, and then refuses to run.
     pub(crate) fn compile(plan: &Plan, setting: &Setting, spec: CallSpec) -> Result<Self> {
         let source = Source::new(plan.clone(), setting.clone(), spec)?;
+        if let Some(rows) = RowCode::new(&source)? {
+            let least_workspace = rows.bytes;
+            let rows = Some(Box::new(rows));
+            return Ok(Self {
+                id: new_id(),
+                source,
+                code: None,
+                rows,
+                least_workspace,
+                lacks_workers: false,
+            });
+        }
         let is_empty = plan.structure().extents().contains(&0);
         let code = if is_empty { None } else { Some(Code::new(&source, 1)?) };
         let least_workspace = code.as_ref().map_or(0, |code| code.needs.total());
-        let mut executable = Self { id: new_id(), source, code, least_workspace, lacks_workers: false };
+        let mut executable =
+            Self { id: new_id(), source, code, rows: None, least_workspace, lacks_workers: false };
         executable.choose_workers()?;
         Ok(executable)
     }
 
     /// The same plan and call with other code.
     pub(super) fn with_code(&self, code: Code) -> Self {
-        Self { id: new_id(), source: self.source.clone(), code: Some(code), ..*self }
+        Self { id: new_id(), source: self.source.clone(), code: Some(code), rows: None, ..*self }
     }
 
     /// The plan that it follows.
@@ -184,7 +200,8 @@ impl Executable {
     }
 
     pub(super) fn workspace_bytes(&self) -> u64 {
-        self.code.as_ref().map_or(0, |code| code.needs.total())
+        let for_rows = self.rows.as_ref().map_or(0, |rows| rows.bytes);
+        self.code.as_ref().map_or(for_rows, |code| code.needs.total())
     }
 }
 

@@ -7,6 +7,7 @@
 //! | `spec` | the strides and marks that an executable is compiled for |
 //! | `graph`, `compile`, `lower`, `fallback` | from a plan to programs that a backend has prepared |
 //! | `sums`, `run`, `parallel` | from operands to outputs, slice by slice |
+//! | `rows` | networks whose operands share rows |
 //! | `scale`, `exact` | results beyond the range of the element type |
 //! | `one_shot` | small einsums that are not worth compiling |
 //! | `tune` | profiles and autotuning |
@@ -26,6 +27,7 @@ mod operand;
 mod options;
 mod parallel;
 mod resources;
+mod rows;
 mod run;
 mod scale;
 mod setting;

@@ -44,6 +44,8 @@ pub(crate) struct Monitor {
     progress: Option<(Arc<Callback>, Instant)>,
     slices: Range<u64>,
     num_slices: u64,
+    /// While an executable runs as a part of another's slice: that slice, and the part of it.
+    part: Option<(u64, Range<f64>)>,
     /// If there is a list, each step's profile is added to it.
     pub(super) profile: Option<Vec<StepProfile>>,
 }
@@ -53,12 +55,32 @@ impl Monitor {
     /// callback its chance to cancel.
     pub(crate) fn new(options: &NetworkOptions, slices: Range<u64>, num_slices: u64) -> Self {
         let progress = options.progress.clone().map(|progress| (progress, Instant::now()));
-        Self { cancel: options.cancel.clone(), progress, slices, num_slices, profile: None }
+        Self { cancel: options.cancel.clone(), progress, slices, num_slices, part: None, profile: None }
     }
 
     /// One for another thread, from which the callback must not be called.
     pub(crate) fn cancel_only(&self) -> Self {
-        Self { cancel: self.cancel.clone(), progress: None, slices: 0..0, num_slices: 0, profile: None }
+        Self {
+            cancel: self.cancel.clone(),
+            progress: None,
+            slices: 0..0,
+            num_slices: 0,
+            part: None,
+            profile: None,
+        }
+    }
+
+    /// Runs `work`, all of whose checks fall within this part of this slice.
+    pub(super) fn as_part<T>(
+        &mut self,
+        slice: u64,
+        part: Range<f64>,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.part = Some((slice, part));
+        let outcome = work(self);
+        self.part = None;
+        outcome
     }
 
     /// Reports if it is time to, and fails once cancelled. `slice` is `None` during the work that all
@@ -67,6 +89,10 @@ impl Monitor {
         if let Some((progress, last)) = &mut self.progress
             && last.elapsed() >= REPORT_TIME
         {
+            let (slice, within) = match &self.part {
+                Some((slice, part)) => (Some(*slice), part.start + within * (part.end - part.start)),
+                None => (slice, within),
+            };
             let Range { start, end } = self.slices;
             let fraction = match slice {
                 Some(slice) if start < end => ((slice - start) as f64 + within) / (end - start) as f64,

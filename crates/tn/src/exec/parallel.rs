@@ -267,7 +267,7 @@ fn rounds(mut jobs: Range<u64>, chunk_len: u64, workers: usize) -> impl Iterator
 }
 
 /// Calls `work` with each state and its number, on the backend's threads.
-fn on_threads<S: Send>(
+pub(super) fn on_threads<S: Send>(
     backend: &dyn Backend,
     states: &mut [S],
     work: impl Fn(usize, &mut S) -> Result<()> + Sync,

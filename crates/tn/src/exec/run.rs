@@ -49,6 +49,15 @@ impl Executable {
                 multiply(source.backend(), view.reborrow(), beta)?;
             }
         }
+        if self.rows.is_some() && !slices.is_empty() {
+            self.update_rows(
+                call,
+                slices.clone(),
+                (&mut outputs.views[0], outputs.factors[0]),
+                workspace,
+                monitor,
+            )?;
+        }
         let Some(code) = code else { return Ok(SliceSet::default()) };
 
         // If the run fails, the workspace holds nothing that a later one could use.

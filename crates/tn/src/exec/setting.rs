@@ -33,6 +33,8 @@ pub(crate) struct Setting {
     pub(super) blocking: Blocking,
     /// Whether other devices take slices too.
     pub(super) has_peers: bool,
+    /// Whether each run has one thread only, beside other runs.
+    pub(super) is_on_one_thread: bool,
     /// `compute` in double precision, if it is floating and all the devices have that.
     wide: DType,
 }
@@ -52,7 +54,20 @@ impl Setting {
             let limit = options.limit_on(&device);
             let ceiling = limit.max(memory);
             let blocking = options.blocking;
-            Ok(Self { device, home: home.clone(), dtype, compute, limit, ceiling, blocking, has_peers, wide })
+            let home = home.clone();
+            let is_on_one_thread = false;
+            Ok(Self {
+                device,
+                home,
+                dtype,
+                compute,
+                limit,
+                ceiling,
+                blocking,
+                has_peers,
+                is_on_one_thread,
+                wide,
+            })
         };
         devices.into_iter().map(setting).collect()
     }
@@ -73,6 +88,12 @@ impl Setting {
     /// The same in double precision, unless it is in that already, or some device lacks it.
     pub(super) fn widened(&self) -> Option<Self> {
         (self.wide != self.compute).then(|| Self { dtype: self.wide, compute: self.wide, ..self.clone() })
+    }
+
+    /// The setting for a part of the work, whose operands and result stay on the device, in the type of the arithmetic.
+    pub(super) fn for_part(&self, is_on_one_thread: bool) -> Self {
+        let home = self.device.clone();
+        Self { home, dtype: self.compute, has_peers: false, is_on_one_thread, ..self.clone() }
     }
 
     /// The type in which so many slices are added up, for outputs with so many elements in all.

@@ -132,6 +132,9 @@ impl Executable {
     /// Makes the workspace ready, beside `reserved` bytes that count toward the limit too.
     pub(super) fn reserve(&self, reserved: u64, workspace: &mut Workspace) -> Result<()> {
         self.check_limit(self.workspace_bytes().saturating_add(reserved))?;
+        if self.rows.is_some() {
+            workspace.keep_only_rows();
+        }
         let Some(code) = &self.code else { return Ok(()) };
         workspace.reserve(self.device(), &code.needs, self.setting().limit - reserved)
     }

@@ -83,18 +83,29 @@ fn volume(step: &schedule::Step, is_counted: impl Fn([bool; 3]) -> bool) -> f64 
 impl Executable {
     /// Runs the first slice of a plain call, and reports on every step.
     pub(crate) fn profile(&self, call: &Call<'_>, workspace: &mut Workspace) -> Result<Vec<StepReport>> {
-        let Some(code) = &self.code else { return Ok(Vec::new()) };
         let _logging = workspace.options.logging();
+        if self.rows.is_some() {
+            return self.profile_rows(call, workspace);
+        }
+        if self.code.is_none() {
+            return Ok(Vec::new());
+        }
         let mut trial = Trial::new(self, call, workspace)?;
         // The first run pays for fresh pages, which no later one does.
         trial.time_slice(self)?;
-        let mut profiles = trial.profile_steps(self)?.into_iter();
+        Ok(self.reports(&mut trial.profile_steps(self)?.into_iter()))
+    }
+
+    /// The report on each step, from the next few of `profiles`.
+    pub(super) fn reports(&self, profiles: &mut impl Iterator<Item = StepProfile>) -> Vec<StepReport> {
+        let Some(code) = &self.code else { return Vec::new() };
         let mut reports = Vec::new();
         for phase in Phase::ALL {
             let steps = code.schedule.stages(phase).iter().flat_map(steps_of);
-            reports.extend(steps.zip(&mut profiles).map(|(step, profile)| self.report(step, phase, profile)));
+            reports
+                .extend(steps.zip(&mut *profiles).map(|(step, profile)| self.report(step, phase, profile)));
         }
-        Ok(reports)
+        reports
     }
 
     fn report(&self, step: &schedule::Step, phase: Phase, profile: StepProfile) -> StepReport {

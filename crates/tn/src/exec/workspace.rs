@@ -6,6 +6,7 @@ use tn_backend::{Buffer, Error as BackendError, View};
 use tn_plan::schedule::Phase;
 
 use super::lower::Segment;
+use super::rows::RowMemory;
 use super::scale::Magnitudes;
 use super::{NetworkOptions, Operand};
 use crate::{Device, Result, Tensor};
@@ -84,6 +85,8 @@ pub(super) struct Memory {
 pub struct Workspace {
     pub(crate) options: NetworkOptions,
     pub(super) memory: Option<Memory>,
+    /// What takes the place of `memory` in a run on shared rows.
+    pub(super) rows: Option<Box<RowMemory>>,
     /// The executable whose values are in the memory, and the last phase that they are of.
     pub(super) loaded: Option<(u64, Phase)>,
     /// The constant operands of the last run. Holding them keeps their storage from being written.
@@ -109,14 +112,22 @@ impl Workspace {
     /// The bytes that it holds.
     pub fn bytes(&self) -> u64 {
         let own = self.memory.as_ref().map_or(0, |memory| memory.held.total());
-        own + self.helpers.iter().map(Self::bytes).sum::<u64>()
+        let for_rows = self.rows.as_ref().map_or(0, |rows| rows.bytes);
+        own + for_rows + self.helpers.iter().map(Self::bytes).sum::<u64>()
     }
 
     /// Frees its memory, and with it the work on constants. The next run allocates it again.
     pub fn release(&mut self) {
         self.memory = None;
         self.loaded = None;
+        self.rows = None;
         self.constants.clear();
+        self.helpers.clear();
+    }
+
+    /// Frees the memory that a run on shared rows does not use.
+    pub(super) fn keep_only_rows(&mut self) {
+        self.memory = None;
         self.helpers.clear();
     }
 
@@ -152,6 +163,7 @@ impl Workspace {
 
     /// Sees that it meets `needs` on this device, and holds no more than `budget` bytes.
     pub(super) fn reserve(&mut self, device: &Device, needs: &Needs, budget: u64) -> Result<()> {
+        self.rows = None;
         let held = self.memory.as_ref().filter(|memory| memory.device == *device).map(|memory| memory.held);
         // What is larger than needed is kept, so that executables which take turns allocate only once.
         let wanted = held.map(|held| held.or(needs)).filter(|both| both.total() <= budget).unwrap_or(*needs);
@@ -186,7 +198,7 @@ impl Workspace {
         })
     }
 
-    fn buffer(&self, device: &Device, bytes: usize) -> Result<Buffer> {
+    pub(super) fn buffer(&self, device: &Device, bytes: usize) -> Result<Buffer> {
         let Some(allocator) = self.options.allocator.as_ref().filter(|_| bytes > 0) else {
             return Ok(device.backend().alloc(bytes)?);
         };

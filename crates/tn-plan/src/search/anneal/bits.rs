@@ -19,6 +19,46 @@ const BLOCK_BITS: usize = 64 * WORDS;
 /// Past this many distinct extents, near ones are taken as equal: each kind costs a word in every set.
 const MAX_KINDS: usize = 96;
 
+/// The weight of a bit of shared rows. It is past the size of any tensor that could be computed, so a sum of
+/// weights counts those bits and the other modes apart.
+pub(super) const KEY_WEIGHT: Log = 1 << 20;
+
+/// Reads sums of weights in a graph that may have shared rows.
+#[derive(Clone, Copy)]
+pub(super) struct Sizer {
+    /// The size of the most rows that a tensor has.
+    most_rows: Option<Log>,
+}
+
+impl Sizer {
+    pub(super) fn new(graph: &WeightedGraph) -> Self {
+        // Rounding down keeps a table from having more rows than there are keys.
+        Self { most_rows: graph.keys.map(|keys| (keys.log2_rows * f64::from(ONE)) as Log) }
+    }
+
+    /// The size of one row, and that of all values of the bits.
+    #[inline(always)]
+    fn parts(sum: Log) -> (Log, Log) {
+        (sum & (KEY_WEIGHT - 1), (sum >> KEY_WEIGHT.ilog2()) * ONE)
+    }
+
+    /// The size of all distinct rows.
+    #[inline(always)]
+    pub(super) fn total(self, sum: Log) -> Log {
+        let Some(most_rows) = self.most_rows else { return sum };
+        let (row, values) = Self::parts(sum);
+        row + values.min(most_rows)
+    }
+
+    /// The size that is in memory at once: a whole table, or else one row.
+    #[inline(always)]
+    pub(super) fn held(self, sum: Log) -> Log {
+        let Some(most_rows) = self.most_rows else { return sum };
+        let (row, values) = Self::parts(sum);
+        row + if values <= most_rows { values } else { 0 }
+    }
+}
+
 pub(super) fn to_log(bits: f64) -> Log {
     (bits.min(MAX_BITS) * f64::from(ONE)).round() as Log
 }
@@ -98,6 +138,7 @@ pub(super) struct Layout {
     pub(super) weights: Vec<Block>,
     /// log2 of the modes' mean extent, in bits.
     pub(super) typical_weight: f64,
+    pub(super) sizer: Sizer,
 }
 
 impl Layout {
@@ -106,7 +147,8 @@ impl Layout {
         for grain in (0..).map(|power| 1 << power) {
             kinds.clear();
             for (mode, &weight) in graph.weights.iter().enumerate() {
-                kinds.entry((to_log(weight) + grain / 2) / grain * grain).or_default().push(mode);
+                let rounded = (to_log(weight) + grain / 2) / grain * grain;
+                kinds.entry(if graph.is_key(mode) { KEY_WEIGHT } else { rounded }).or_default().push(mode);
             }
             if kinds.len() <= MAX_KINDS {
                 break;
@@ -122,8 +164,14 @@ impl Layout {
         Self {
             bit_of,
             typical_weight,
+            sizer: Sizer::new(graph),
             weights: words.as_chunks().0.iter().map(|&block| Block(block)).collect(),
         }
+    }
+
+    /// Whether a bit is that of a key of shared rows.
+    pub(super) fn is_key(&self, bit: usize) -> bool {
+        self.sizer.most_rows.is_some() && self.weight(bit) == KEY_WEIGHT
     }
 
     pub(super) fn bits(&self) -> usize {

@@ -1,6 +1,8 @@
 //! What the annealer minimises: a sum over the steps and the intermediates of one slice.
 
-use super::bits::{Log, ONE, TABLES, Tables, to_log};
+use std::ops::Range;
+
+use super::bits::{Log, ONE, Sizer, TABLES, Tables, to_log};
 use super::state::Shape;
 use crate::search::goal::Goal;
 
@@ -10,6 +12,8 @@ const HEADROOM: Log = 600 * ONE;
 /// Prices steps and edges in multiply-adds, scaled by `2^-offset`.
 pub(super) struct Energy {
     pub(super) tables: &'static Tables,
+    pub(super) sizer: Sizer,
+    spares_result: bool,
     offset: Log,
     per_element: f64,
     per_step: f64,
@@ -28,10 +32,12 @@ pub(super) struct Total {
 }
 
 impl Energy {
-    pub(super) fn new(goal: &Goal) -> Self {
+    pub(super) fn new(goal: &Goal, sizer: Sizer) -> Self {
         let (per_element, per_step) = (goal.prices.per_element, goal.prices.per_step);
         Self {
             tables: &TABLES,
+            sizer,
+            spares_result: goal.spares_result,
             offset: 0,
             per_element,
             per_step,
@@ -42,7 +48,7 @@ impl Energy {
 
     #[inline(always)]
     pub(super) fn step(&self, work: Log) -> f64 {
-        self.tables.exp2(work - self.offset)
+        self.tables.exp2(self.sizer.total(work) - self.offset)
     }
 
     /// The price of an intermediate: writing it, reading it, and being too wide.
@@ -59,14 +65,25 @@ impl Energy {
     /// Grows as the square of the size, so that slicing an edge lowers it even over all slices.
     #[inline(always)]
     fn excess(&self, size: Log) -> f64 {
-        if size > self.limit { self.step(2 * size - self.limit + self.penalty) } else { 0.0 }
+        let past = self.sizer.held(size) - self.limit;
+        if past > 0 {
+            self.tables.exp2(self.sizer.total(size) + past + self.penalty - self.offset)
+        } else {
+            0.0
+        }
+    }
+
+    /// The edges that the limit on width is for.
+    pub(super) fn bounded_edges(&self, shape: &Shape) -> Range<usize> {
+        shape.leaves + usize::from(self.spares_result)..shape.edges.len()
     }
 
     /// Chooses the common factor for this tree, and sums its energy.
     pub(super) fn total(&mut self, shape: &Shape) -> Total {
         let (leaves, inner) = shape.edges.split_at(shape.leaves);
-        let width = inner.iter().map(|edge| edge.size).max().unwrap_or(0);
-        let most = shape.nodes.iter().map(|node| node.work()).max().unwrap_or(0);
+        let bounded = &shape.edges[self.bounded_edges(shape)];
+        let width = bounded.iter().map(|edge| self.sizer.held(edge.size)).max().unwrap_or(0);
+        let most = shape.nodes.iter().map(|node| self.sizer.total(node.work())).max().unwrap_or(0);
         self.offset = (most.max(2 * width - self.limit) - HEADROOM).max(0);
         let mut cost = shape.nodes.iter().map(|node| self.step(node.work())).sum::<f64>();
         if self.per_element > 0.0 {
@@ -77,7 +94,7 @@ impl Energy {
                 + self.per_step * shape.nodes.len() as f64 * self.step(0);
         }
         let penalty =
-            if width > self.limit { inner.iter().map(|edge| self.excess(edge.size)).sum() } else { 0.0 };
+            if width > self.limit { bounded.iter().map(|edge| self.excess(edge.size)).sum() } else { 0.0 };
         Total { cost, penalty, width }
     }
 

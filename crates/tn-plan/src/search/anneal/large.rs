@@ -11,6 +11,8 @@ use crate::search::window::{Editable, Window};
 
 /// The most inputs of a window. Larger ones move tensors further, but each move is slower.
 const WINDOW_INPUTS: usize = 1000;
+/// About the blocks that the modes of such a window fill.
+pub(super) const WINDOW_BLOCKS: usize = 4;
 /// Moves for each input, below which a window is not worth cutting out.
 const MIN_MOVES_PER_INPUT: f64 = 100.0;
 /// Moves for each input of the costliest window, after which the windows are drawn afresh.
@@ -27,7 +29,7 @@ pub(super) fn run(
     rng: &mut Rng,
 ) -> Tree {
     let max_width = if goal.may_slice { f64::INFINITY } else { goal.max_width };
-    let goal = Goal { may_slice: false, slices_later: false, max_width, ..*goal };
+    let goal = Goal { may_slice: false, slices_later: false, spares_result: false, max_width, ..*goal };
     let mut tree = tree.clone();
     while schedule.effort.moves(1) > MIN_MOVES_PER_INPUT * WINDOW_INPUTS as f64 && !schedule.stop.is_due() {
         let mut editable = Editable::new(&tree);

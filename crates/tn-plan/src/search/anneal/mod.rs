@@ -61,6 +61,13 @@ pub(super) fn chooses_slices(graph: &WeightedGraph) -> bool {
     Layout::new(graph).weights.len() <= MAX_BLOCKS && !is_too_heavy(graph)
 }
 
+/// How many moves on a small graph take as long as one on this. About half of a move's time on one block of modes
+/// is spent on that block, as measured on Zen 3.
+pub(super) fn move_cost(graph: &WeightedGraph) -> f64 {
+    let blocks = Layout::new(graph).weights.len();
+    (1 + if blocks > MAX_BLOCKS { large::WINDOW_BLOCKS } else { blocks }) as f64 / 2.0
+}
+
 fn is_too_heavy(graph: &WeightedGraph) -> bool {
     graph.weights.iter().sum::<f64>() > MAX_BITS
 }
@@ -120,7 +127,7 @@ struct Annealer<'a> {
 
 impl<'a> Annealer<'a> {
     fn new(state: State<'a>, goal: &Goal) -> Self {
-        let energy = Energy::new(goal);
+        let energy = Energy::new(goal, state.layout.sizer);
         let best = Best { rank: (Log::MAX, 0.0), shape: state.shape.clone(), sliced: Vec::new() };
         Self { slicer: goal.may_slice.then(Slicer::default), limit: energy.limit, state, energy, best }
     }

@@ -72,7 +72,7 @@ fn sweep_once(
     // Passing over an edge takes about an eighth of a move.
     let mut moves = leaves.div_ceil(8);
     for edge in leaves + 1..edges {
-        if state.size(edge) < heat.min_rotated {
+        if energy.sizer.total(state.size(edge)) < heat.min_rotated {
             continue;
         }
         moves += 1;
@@ -88,7 +88,7 @@ fn sweep_once(
     for _ in 0..(leaves as f32 * CARRIES) as usize {
         let random = rng.u64(..);
         let edge = (((random >> 32) * edges as u64) >> 32) as usize;
-        if state.size(edge) <= heat.max_carried {
+        if energy.sizer.total(state.size(edge)) <= heat.max_carried {
             let port = state.shape.edges[edge].ends[usize::from(edge <= leaves) | (random & 1) as usize];
             let length = walk(state, energy, heat, port, scratch, blocks, rng.u64(..));
             moves += scratch.exits.len() + length;
@@ -156,7 +156,7 @@ fn walk(
                 (best, length) = (here, exits.len());
             }
             // Modes only pass from ahead to behind, so from here on no step gets cheaper.
-            if margin > best && is_behind >= is_ahead {
+            if margin > best && energy.sizer.total(is_behind) >= energy.sizer.total(is_ahead) {
                 exits.push(exit);
                 return length;
             }

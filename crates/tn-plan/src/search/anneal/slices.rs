@@ -51,8 +51,8 @@ impl Slicer {
         }
         for bit in state.sliced.clone() {
             let widest = energy.limit - state.layout.weight(bit);
-            let mut inner = state.shape.leaves..state.shape.edges.len();
-            if !inner.any(|edge| state.size(edge) > widest && state.has(edge, bit)) {
+            let mut inner = energy.bounded_edges(&state.shape);
+            if !inner.any(|edge| energy.sizer.held(state.size(edge)) > widest && state.has(edge, bit)) {
                 state.toggle_slice(bit);
             }
         }
@@ -82,9 +82,9 @@ impl Slicer {
         }
         let mut candidates = Vec::new();
         let mut edge_savings = vec![0.0; self.savings.len()];
-        for edge in state.shape.leaves..state.shape.edges.len() {
+        for edge in energy.bounded_edges(&state.shape) {
             let (size, cost) = (state.size(edge), energy.edge(state.size(edge)));
-            if size > energy.limit || cost > total * NEGLIGIBLE {
+            if energy.sizer.held(size) > energy.limit || cost > total * NEGLIGIBLE {
                 for_each_bit(whole(edge), |bit| {
                     if edge_savings[bit] == 0.0 {
                         candidates.push(bit);
@@ -93,6 +93,7 @@ impl Slicer {
                 });
             }
         }
+        candidates.retain(|&bit| !layout.is_key(bit));
         let factors = candidates.into_iter().map(|bit| {
             let extent = tables.exp2(layout.weight(bit));
             let left = (total - self.savings[bit] * (1.0 - 1.0 / extent) - edge_savings[bit]).max(0.0);

@@ -21,7 +21,8 @@ fn moves_and_slices_keep_the_incremental_cost_exact() {
     let goal = Goal::new(None, &Context::new(), true);
     for tensors in [3, 10, 60, 900] {
         let (graph, tree) = sample(tensors, &mut rng);
-        let (layout, mut energy) = (Layout::new(&graph), Energy::new(&goal));
+        let layout = Layout::new(&graph);
+        let mut energy = Energy::new(&goal, layout.sizer);
         let mut state = State::new(&graph, &layout, &tree);
         let sliced: Vec<_> = (0..graph.weights.len() as u32).step_by(9).take(5).collect();
         let heat = Heat { temperature: 1.0, min_rotated: 0, max_carried: Log::MAX };
@@ -33,6 +34,35 @@ fn moves_and_slices_keep_the_incremental_cost_exact() {
         let fresh = goal.score(&graph, state.shape.tree(), sliced, Method::Annealing);
         assert!((energy.log2(total.cost) + state.log2_slices() - fresh.log2_cost).abs() < 1e-9);
         assert_eq!(total.width, to_log(fresh.width));
+    }
+}
+
+#[test]
+fn the_annealer_and_the_plan_agree_on_the_price_of_shared_rows() {
+    let mut rng = Rng::with_seed(3);
+    // Label 0 is the rows. Every other tensor has them, with a bit of its own and one of its neighbour's.
+    let mut near = |i: usize| [(); 3].map(|()| 1 + i + rng.usize(..8));
+    let inputs: Vec<Vec<_>> =
+        (0..40).map(|i| (i % 2 == 0).then_some(0).into_iter().chain(near(i)).collect()).collect();
+    let bits = (0..40).map(|i| if i % 2 == 0 { vec![i / 2, i / 2 + 1] } else { Vec::new() }).collect();
+    let extents: Vec<_> = std::iter::once(64).chain([2; 48]).collect();
+    let structure = Structure::new(&inputs, &[0], &extents).unwrap();
+    let structure = structure.with_shared_rows(bits, |row, bit| row >> (bit % 6) & 1 == 1).unwrap();
+
+    let graph = WeightedGraph::with_keys(&structure, structure.extents()).unwrap();
+    let goal = Goal::new(None, &Context::new(), true);
+    let layout = Layout::new(&graph);
+    let mut energy = Energy::new(&goal, layout.sizer);
+    let mut state = State::new(&graph, &layout, &Greedy::SMALLEST.tree(&graph, &mut rng));
+    for _ in 0..5 {
+        let heat = Heat { temperature: 1.0, min_rotated: 0, max_carried: Log::MAX };
+        moves::sweep(&mut state, &energy, heat, 3, &mut Scratch::default(), &mut rng);
+        let total = energy.total(&state.shape);
+        let scored = goal.score(&graph, state.shape.tree(), Vec::new(), Method::Annealing);
+        let cost = crate::Plan::from_pairs(&structure, state.shape.tree().pairs).unwrap().cost();
+        assert!((energy.log2(total.cost) - cost.log2_cost).abs() < 1e-9);
+        assert!((scored.log2_cost - cost.log2_cost).abs() < 1e-9);
+        assert_eq!([total.width, to_log(scored.width)], [to_log(cost.width); 2]);
     }
 }
 
