@@ -1,22 +1,109 @@
-//! The amplitudes of a list of bit strings.
-//!
-//! The strings are one more mode, held only by the tensors that touch a qubit in which they differ. The search
-//! then sees which work is shared, and may slice that mode like any other.
+//! The job that computes the amplitudes of a list of bit strings.
 
-use rustc_hash::FxHashMap;
-use tn::{DType, Job, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Scaled, Tensor};
+use std::sync::{Arc, OnceLock};
 
-use crate::contraction::ContractionBuilder;
-use crate::node::{self, Modes, Node};
-use crate::simplify::Simplifier;
-use crate::strings::{self, OPEN};
-use crate::{Circuit, Contraction, Error, Result, gate, wires};
+use tn::{
+    Complex64, DType, Job, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Scaled,
+    StepReport, Tensor,
+};
+
+use crate::gate::{self, Gate};
+use crate::rows::network::FinalState;
+use crate::state::{self, TimeOrdered};
+use crate::{Circuit, Contraction, Error, Result, strings};
 
 /// The [`Job`] behind [`Circuit::amplitudes`].
+///
+/// Its [`network`](Job::network) is the circuit, simplified, with a mode for the strings. Where the circuit is deep
+/// and narrow, [`plan`](Job::plan) and [`profile`](Job::profile) are those of the job
+/// [`in_time_order`](Self::in_time_order), and [`run`](Job::run) takes a [state vector](Self::state_vector_plan).
 #[derive(Clone)]
 pub struct AmplitudeJob {
-    pub(crate) contraction: Contraction,
+    pub(crate) question: Arc<Question>,
+    /// If there is one, it is the job's network.
+    pub(crate) ordered: Option<Arc<TimeOrdered>>,
     pub(crate) options: JobOptions,
+}
+
+/// A circuit's gates, and bit strings that fit it.
+pub(crate) struct Question {
+    pub num_qubits: usize,
+    /// They have been through [`gate::fuse`].
+    pub gates: Vec<Gate>,
+    pub phase: Complex64,
+    pub dtype: DType,
+    /// The bit strings, one after another.
+    letters: String,
+    /// It is built when first needed, since a deep circuit takes longer to simplify than to run.
+    simplified: OnceLock<Contraction>,
+}
+
+impl Question {
+    fn new(circuit: &Circuit, bit_strings: &[impl AsRef<str>], dtype: Option<DType>) -> Result<Self> {
+        strings::bits(bit_strings, circuit.num_qubits)?;
+        Ok(Self {
+            num_qubits: circuit.num_qubits,
+            gates: gate::fuse(circuit.num_qubits, &circuit.gates()?),
+            phase: circuit.phase,
+            dtype: state::complex_type(dtype)?,
+            letters: bit_strings.iter().map(|string| string.as_ref().trim()).collect(),
+            simplified: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn num_strings(&self) -> usize {
+        self.letters.len() / self.num_qubits
+    }
+
+    pub(crate) fn bit_strings(&self) -> impl Iterator<Item = &str> {
+        (0..self.num_strings()).map(|row| &self.letters[row * self.num_qubits..][..self.num_qubits])
+    }
+
+    /// The letters of each bit string.
+    pub(crate) fn rows(&self) -> Vec<&[u8]> {
+        self.bit_strings().map(str::as_bytes).collect()
+    }
+
+    /// The number of amplitudes in the answer.
+    pub(crate) fn result_len(&self) -> f64 {
+        let num_open = strings::open_qubits(&self.letters.as_bytes()[..self.num_qubits]).len();
+        self.num_strings() as f64 * (num_open as f64).exp2()
+    }
+
+    fn final_state(&self) -> FinalState {
+        FinalState::new(self.num_qubits, &self.gates, self.phase)
+    }
+
+    pub(crate) fn simplified(&self) -> tn::Result<&Contraction> {
+        if let Some(contraction) = self.simplified.get() {
+            return Ok(contraction);
+        }
+        let contraction = self.final_state().network_on_shared_rows(&self.rows(), self.dtype)?;
+        Ok(self.simplified.get_or_init(|| contraction))
+    }
+}
+
+impl AmplitudeJob {
+    pub(crate) fn new(
+        circuit: &Circuit,
+        bit_strings: &[impl AsRef<str>],
+        options: JobOptions,
+    ) -> Result<Self> {
+        let question = Question::new(circuit, bit_strings, options.chosen_dtype())?;
+        Ok(Self { question: Arc::new(question), ordered: None, options })
+    }
+
+    /// The job whose network is contracted.
+    fn chosen(&self) -> tn::Result<Self> {
+        let ordered = if self.ordered.is_none() { self.in_time_order(&self.options)? } else { None };
+        Ok(ordered.unwrap_or_else(|| self.clone()))
+    }
+
+    fn planned(&self) -> tn::Result<(Network<'_>, OptimizerInfo)> {
+        let mut network = self.network(self.options.network_options().clone())?;
+        let info = self.plan_network(&mut network, self.options.optimizer_options())?;
+        Ok((network, info))
+    }
 }
 
 impl Job for AmplitudeJob {
@@ -28,7 +115,10 @@ impl Job for AmplitudeJob {
     }
 
     fn network(&self, options: NetworkOptions) -> tn::Result<Network<'_>> {
-        self.contraction.network(options)
+        match &self.ordered {
+            Some(ordered) => ordered.contraction.network(options),
+            None => self.question.simplified()?.network(options),
+        }
     }
 
     fn plan_network(
@@ -36,70 +126,46 @@ impl Job for AmplitudeJob {
         network: &mut Network<'_>,
         options: &OptimizerOptions,
     ) -> tn::Result<OptimizerInfo> {
-        self.contraction.plan(network, options)
+        match &self.ordered {
+            Some(ordered) => ordered.plan(network, options),
+            None => self.question.simplified()?.plan(network, options),
+        }
     }
 
     fn answer(&self, results: Vec<Scaled>) -> Result<Tensor> {
-        self.contraction.value(results)
+        match &self.ordered {
+            Some(ordered) => ordered.amplitudes(results),
+            None => self.question.simplified()?.value(results),
+        }
+    }
+
+    fn plan(&self) -> tn::Result<OptimizerInfo> {
+        Ok(self.chosen()?.planned()?.1)
+    }
+
+    fn profile(&self) -> tn::Result<Vec<StepReport>> {
+        self.chosen()?.planned()?.0.profile()
+    }
+
+    fn run(&self) -> Result<Tensor> {
+        // Where a state vector was allowed and lost, the order of time would lose too.
+        let job = if !self.allows_state_vector(&self.options)? {
+            self.chosen()?
+        } else if self.state_vector_plan(&self.options)?.is_some() {
+            return self.run_on_state_vector(&self.options);
+        } else {
+            self.clone()
+        };
+        job.answer(job.planned()?.0.run(&job.task())?)
     }
 }
 
-/// A qubit that the bit strings set to 0 or 1.
-struct FixedQubit {
-    qubit: usize,
-    /// Whether some strings have a 0 there, and others a 1.
-    varies: bool,
-}
-
+/// The network of the strings, in which every tensor with their mode has all rows.
 pub(crate) fn network(
     circuit: &Circuit,
     bit_strings: &[impl AsRef<str>],
     dtype: Option<DType>,
 ) -> Result<Contraction> {
-    let bit_strings = strings::bits(bit_strings, circuit.num_qubits)?;
-    let first = bit_strings[0];
-    let (nodes, last_modes) = final_state(circuit)?;
-
-    let mut fixed = FxHashMap::default();
-    for qubit in (0..circuit.num_qubits).filter(|&qubit| first[qubit] != OPEN) {
-        let varies = bit_strings.iter().any(|bits| bits[qubit] != first[qubit]);
-        fixed.insert(last_modes[qubit], FixedQubit { qubit, varies });
-    }
-    let are_all_alike = fixed.values().all(|fixed| !fixed.varies);
-
-    let mut builder = ContractionBuilder::new(node::unused_mode(&nodes));
-    let batch = builder.add_batch_mode(bit_strings.len());
-    for (index, node) in nodes.iter().enumerate() {
-        let varies = node.modes.iter().any(|mode| fixed.get(mode).is_some_and(|fixed| fixed.varies));
-        // The result has the batch mode, so some operand must have it even if the strings are all alike.
-        let has_batch = varies || (are_all_alike && index == 0);
-        let kept: Modes = node.modes.iter().copied().filter(|mode| !fixed.contains_key(mode)).collect();
-        let offsets = node.offsets(&kept);
-        let num_rows = if has_batch { bit_strings.len() } else { 1 };
-        let mut data = Vec::new();
-        for bits in &bit_strings[..num_rows] {
-            let is_one = |mode: &&usize| fixed.get(*mode).is_some_and(|fixed| bits[fixed.qubit] == b'1');
-            let start: usize = node.modes.iter().filter(is_one).map(|&mode| node.stride(mode)).sum();
-            data.extend(offsets.iter().map(|offset| node.data[start + offset]));
-        }
-        builder.add_operand(has_batch.then_some(batch).into_iter().chain(kept).collect(), data);
-    }
-
-    let mut output = vec![batch];
-    output.extend(strings::open_qubits(first).into_iter().map(|qubit| last_modes[qubit]));
-    builder.finish(&output, dtype)
-}
-
-/// The simplified tensors of the circuit's final state, and each qubit's mode in it.
-///
-/// Every qubit stays open here, so that one plan serves whatever bits the fixed ones are given.
-fn final_state(circuit: &Circuit) -> Result<(Vec<Node>, Vec<usize>)> {
-    let mut simplifier = Simplifier::new();
-    let gates = gate::fuse(circuit.num_qubits, &circuit.gates()?);
-    let last_modes = wires::add_ket(&mut simplifier, circuit.num_qubits, &gates);
-    simplifier.add(Node::new(&[], &[circuit.phase]));
-    for &mode in &last_modes {
-        simplifier.keep_open(mode);
-    }
-    Ok((simplifier.finish(), last_modes))
+    let question = Question::new(circuit, bit_strings, dtype)?;
+    Ok(question.final_state().network(&question.rows(), question.dtype)?)
 }

@@ -158,7 +158,8 @@ impl Circuit {
     /// The amplitude of each bit string, along the result's first axis.
     ///
     /// A `*` leaves a qubit open, and adds an axis of extent 2. All strings must leave the same qubits open. They
-    /// share one plan, and the work that does not depend on the qubits in which they differ.
+    /// share one plan, and each tensor is computed once for all strings that agree in the qubits that it touches.
+    /// Where a state vector is modelled faster, the amplitudes are read from that.
     pub fn amplitudes(&self, bit_strings: &[impl AsRef<str>], options: &JobOptions) -> Result<Tensor> {
         self.amplitude_job(bit_strings, options)?.run()
     }
@@ -189,8 +190,7 @@ impl Circuit {
         bit_strings: &[impl AsRef<str>],
         options: &JobOptions,
     ) -> Result<AmplitudeJob> {
-        let contraction = self.amplitude_network(bit_strings, options.chosen_dtype())?;
-        Ok(AmplitudeJob { contraction, options: options.clone().or_cache(&self.plans) })
+        AmplitudeJob::new(self, bit_strings, options.clone().or_cache(&self.plans))
     }
 
     /// The jobs that [`amplitudes_of_each`](Self::amplitudes_of_each) runs, each after the positions of its strings.
@@ -210,7 +210,8 @@ impl Circuit {
     /// The network that [`amplitudes`](Self::amplitudes) contracts, in `complex128` unless `dtype` is given.
     ///
     /// Its structure depends on the circuit, the open qubits, the number of strings and the qubits in which they
-    /// differ, but not on their bits.
+    /// differ, but not on their bits. So that its operands may be replaced by those of other strings, it does not
+    /// [share rows](tn::plan::Structure::with_shared_rows), as the network of an [`AmplitudeJob`] does.
     pub fn amplitude_network(
         &self,
         bit_strings: &[impl AsRef<str>],

@@ -3,6 +3,8 @@
 use tn::plan::{Plan, Slice, Slicing, Structure};
 use tn::{Complex64, DType, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Scaled, Tensor};
 
+use crate::rows::tables;
+use crate::state::complex_type;
 use crate::{Error, Result};
 
 /// Bit strings run together while their largest intermediate has at most this many elements. A larger number
@@ -37,10 +39,23 @@ impl Contraction {
         Network::from_structure(self.structure.clone(), &self.operands, options)
     }
 
+    /// The same network with [shared rows](Structure::with_shared_rows).
+    pub(crate) fn with_shared_rows(
+        self,
+        operand_bits: Vec<Vec<usize>>,
+        key_bit: impl Fn(usize, usize) -> bool,
+    ) -> tn::Result<Self> {
+        Ok(Self { structure: self.structure.with_shared_rows(operand_bits, key_bit)?, ..self })
+    }
+
     /// Plans a [`network`](Self::network) of these operands, as its own `contract_path` does. Bit strings that share
     /// next to no work are then sliced apart, which saves memory, unless `options` fix the slices.
     pub fn plan(&self, network: &mut Network<'_>, options: &OptimizerOptions) -> tn::Result<OptimizerInfo> {
         let together = network.contract_path(options)?;
+        if self.structure.shared_rows().is_some() {
+            // Such a network takes its rows in chunks by itself.
+            return tables::shrink(network, together, options);
+        }
         let may_slice = matches!(&options.slicing, Slicing::Search(slicer) if !slicer.disable_slicing);
         let batch = self.batch.filter(|_| may_slice);
         let Some(apart) = batch.and_then(|batch| sliced_apart(&together.plan, batch)) else {
@@ -80,7 +95,8 @@ fn sliced_apart(plan: &Plan, batch: usize) -> Option<Plan> {
 /// A network on plain vectors, as it is being written down.
 pub(crate) struct ContractionBuilder {
     inputs: Vec<Vec<usize>>,
-    data: Vec<Vec<Complex64>>,
+    /// The elements of each operand in row-major order, whatever their shape here.
+    data: Vec<Tensor>,
     /// The extent of each label.
     extents: Vec<usize>,
     /// The label of the mode that lists the bit strings.
@@ -102,19 +118,28 @@ impl ContractionBuilder {
     }
 
     pub(crate) fn add_operand(&mut self, modes: Vec<usize>, data: Vec<Complex64>) {
+        self.add_tensor(modes, data.into());
+    }
+
+    /// Adds an operand whose elements are packed in a tensor.
+    pub(crate) fn add_tensor(&mut self, modes: Vec<usize>, data: Tensor) {
         self.inputs.push(modes);
         self.data.push(data);
     }
 
     /// The network with this output, in `complex128` unless `dtype` is given.
     pub(crate) fn finish(self, output: &[usize], dtype: Option<DType>) -> Result<Contraction> {
-        let dtype = dtype.unwrap_or(DType::C128);
-        if !dtype.is_complex() {
-            return Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}")));
-        }
-        let structure = Structure::new(&self.inputs, output, &self.extents).map_err(tn::Error::from)?;
+        Ok(self.finish_as(output, complex_type(dtype)?)?)
+    }
+
+    /// The network with this output, in a type that is known to be complex.
+    pub(crate) fn finish_as(self, output: &[usize], dtype: DType) -> tn::Result<Contraction> {
+        let structure = Structure::new(&self.inputs, output, &self.extents)?;
         let batch = self.batch.and_then(|label| structure.mode_of(&label.into()));
-        let tensor = |(operand, data)| Tensor::from_vec(data, structure.shape(operand))?.cast(dtype);
+        let tensor = |(operand, data): (usize, Tensor)| {
+            let cast = if data.dtype() == dtype { data } else { data.cast(dtype)? };
+            cast.reshape(structure.shape(operand))
+        };
         let operands = self.data.into_iter().enumerate().map(tensor).collect::<tn::Result<_>>()?;
         Ok(Contraction { structure, operands, batch })
     }

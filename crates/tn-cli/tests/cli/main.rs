@@ -1,5 +1,6 @@
 //! The program, as a user runs it.
 
+mod amplitudes;
 mod circuits;
 mod contract;
 mod mishaps;
