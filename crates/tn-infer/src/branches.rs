@@ -3,12 +3,10 @@
 //! Thousands of branches on one variable can favour one value by more than the floating range before others favour
 //! another as much. A table with one exponent would lose that value on the way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::domains::Domains;
-
-/// The decimal logarithms of each table, by its scope. Each variable in any scope also has a table to itself.
-pub(crate) type LogTables = BTreeMap<Vec<usize>, Vec<f64>>;
+use crate::tables::{LogTables, places};
 
 /// A table that met the rest of the model in one variable only.
 #[derive(Clone, Debug)]
@@ -18,14 +16,6 @@ pub(crate) struct Branch {
     stem: usize,
     /// The probability of the other variables' values, given the stem's.
     conditional: Vec<f64>,
-}
-
-/// The place of `variable` in its domain, at each entry of a table over `scope`.
-fn places(scope: &[usize], variable: usize, domains: &Domains) -> impl Iterator<Item = usize> + use<> {
-    let faster = scope.iter().rev().take_while(|&&other| other != variable);
-    let stride: usize = faster.map(|&other| domains[other].len()).product();
-    let extent = domains[variable].len();
-    (0..).map(move |entry| entry / stride % extent)
 }
 
 /// Folds each branch into its stem's own table, and returns the branches, outermost first.

@@ -3,8 +3,9 @@
 use tn::plan::Structure;
 use tn::{DType, Network, NetworkOptions, Operand, Scaled, Task, Tensor};
 
-use crate::branches::{self, Branch, LogTables};
+use crate::branches::{self, Branch};
 use crate::domains::{self, Domains};
+use crate::tables::{LogTables, log_tables};
 use crate::weights::Weights;
 use crate::{Error, Model, Result};
 
@@ -53,9 +54,6 @@ struct OwnOperand {
 
 impl Conditioned {
     pub(crate) fn new(model: &Model, observed: &[Option<usize>], dtype: DType) -> Result<Self> {
-        if !matches!(dtype, DType::F32 | DType::F64) {
-            return Err(Error::Query(format!("a model needs float32 or float64, not {dtype}")));
-        }
         let (domains, mut tables) = match domains::prune(model, observed) {
             Some(domains) => {
                 let tables = log_tables(model, &domains);
@@ -201,23 +199,4 @@ fn other_task() -> Error {
 fn underflow(result: &Scaled) -> Error {
     let dtype = result.mantissa.dtype();
     Error::Query(format!("the contraction fell below the range of {dtype}"))
-}
-
-/// The logarithms of the tables at the possible values.
-///
-/// Tables with one scope are multiplied here, where no product can underflow: a variable with thousands of
-/// observed children has as many tables to itself.
-fn log_tables(model: &Model, domains: &Domains) -> LogTables {
-    let is_free = |variable: &usize| domains[*variable].len() > 1;
-    let flat = |variable: usize| (vec![variable], vec![0.0; domains[variable].len()]);
-    let mut tables: LogTables = (0..domains.len()).filter(is_free).map(flat).collect();
-    for factor in &model.factors {
-        let scope: Vec<_> = factor.scope.iter().copied().filter(is_free).collect();
-        let own = domains::restrict(model, factor, domains);
-        let logs = tables.entry(scope).or_insert_with(|| vec![0.0; own.len()]);
-        for (log, own) in logs.iter_mut().zip(own) {
-            *log += own;
-        }
-    }
-    tables
 }

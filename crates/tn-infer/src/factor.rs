@@ -1,5 +1,7 @@
 //! One table of a model.
 
+use std::sync::Arc;
+
 use crate::{Error, Result};
 
 /// A table of weights over distinct variables, its scope. The last variable of the scope is the fastest.
@@ -7,7 +9,7 @@ use crate::{Error, Result};
 pub struct Factor {
     pub(crate) scope: Vec<usize>,
     /// The decimal logarithms of the weights, which may lie outside the floating range.
-    pub(crate) logs: Vec<f64>,
+    pub(crate) logs: Arc<[f64]>,
 }
 
 impl Factor {
@@ -39,6 +41,12 @@ impl Factor {
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::Model(format!("a factor has variable {} twice", pair[0])));
         }
-        Ok(Self { scope, logs })
+        Ok(Self { scope, logs: logs.into() })
+    }
+
+    /// The distance in the table between two values of `variable`, which is in the scope.
+    pub(crate) fn stride(&self, variable: usize, extents: &[usize]) -> usize {
+        let faster = self.scope.iter().rev().take_while(|&&other| other != variable);
+        faster.map(|&other| extents[other]).product()
     }
 }

@@ -21,17 +21,30 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod barren;
+mod best;
 mod branches;
 mod conditioned;
 mod domains;
+mod draws;
 mod error;
+mod evidence;
 mod factor;
 mod jobs;
 mod model;
+mod names;
+mod planning;
+mod posteriors;
+mod rows;
+mod tables;
+mod walk;
 mod weights;
 
+pub use best::Assignment;
 pub use conditioned::{Conditioned, Inference};
 pub use error::{Error, Result};
+pub use evidence::Evidence;
 pub use factor::Factor;
 pub use jobs::{Log10ZJob, MarginalsJob};
 pub use model::Model;
+pub use rows::RowMarginals;

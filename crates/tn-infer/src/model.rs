@@ -1,8 +1,12 @@
 //! A model, its evidence, and the questions that it answers.
 
+use std::sync::Arc;
+
 use tn::{DType, Job, JobOptions, PlanCache};
 
 use crate::error::counted;
+use crate::names::Names;
+use crate::weights::real_dtype;
 use crate::{Conditioned, Error, Factor, Inference, Log10ZJob, MarginalsJob, Result};
 
 /// A Markov or Bayesian network: the weight of an assignment to its variables is a product of table entries.
@@ -15,6 +19,7 @@ use crate::{Conditioned, Error, Factor, Inference, Log10ZJob, MarginalsJob, Resu
 pub struct Model {
     pub(crate) extents: Vec<usize>,
     pub(crate) factors: Vec<Factor>,
+    pub(crate) names: Arc<Names>,
     plans: PlanCache,
 }
 
@@ -34,7 +39,8 @@ impl Model {
                 "the variables' sizes add up to more than the limit of {limit}"
             )));
         }
-        let model = Self { extents, factors, plans: PlanCache::new() };
+        let names = Arc::new(Names::numbers(extents.len()));
+        let model = Self { extents, factors, names, plans: PlanCache::new() };
         for (index, factor) in model.factors.iter().enumerate() {
             model.check_factor(factor).map_err(|cause| Error::Model(format!("factor {index}: {cause}")))?;
         }
@@ -82,7 +88,7 @@ impl Model {
 
     /// The model with the evidence applied, in `float64` unless `dtype` is given.
     pub fn conditioned(&self, evidence: &[(usize, usize)], dtype: Option<DType>) -> Result<Conditioned> {
-        Conditioned::new(self, &self.observed(evidence)?, dtype.unwrap_or(DType::F64))
+        Conditioned::new(self, &self.observed(evidence)?, real_dtype(dtype)?)
     }
 
     /// Checks that the evidence has only variables and values of this model, and one value for a variable.
@@ -91,22 +97,42 @@ impl Model {
     }
 
     /// For each variable, its value if the evidence gives one.
-    fn observed(&self, evidence: &[(usize, usize)]) -> Result<Vec<Option<usize>>> {
+    pub(crate) fn observed(&self, evidence: &[(usize, usize)]) -> Result<Vec<Option<usize>>> {
         let mut observed = vec![None; self.extents.len()];
         for (position, &(variable, value)) in evidence.iter().enumerate() {
             let refuse = |cause| Error::Evidence { position, cause };
-            let extent = self.extent(variable).map_err(refuse)?;
-            if value >= extent {
-                let values = counted(extent, "value");
-                return Err(refuse(format!(
-                    "value {value} is out of range: variable {variable} has {values}, counted from 0"
-                )));
-            }
+            self.check_value(variable, value).map_err(refuse)?;
             if let Some(other) = observed[variable].replace(value).filter(|&other| other != value) {
                 return Err(refuse(format!("variable {variable} is observed as both {other} and {value}")));
             }
         }
         Ok(observed)
+    }
+
+    pub(crate) fn check_value(&self, variable: usize, value: usize) -> Result<(), String> {
+        let extent = self.extent(variable)?;
+        if value >= extent {
+            let values = counted(extent, "value");
+            return Err(format!(
+                "value {value} is out of range: variable {variable} has {values}, counted from 0"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Checks that a question names only variables of this model, and each of them once.
+    pub(crate) fn check_variables(&self, variables: &[usize]) -> Result<()> {
+        let mut is_named = vec![false; self.extents.len()];
+        for &variable in variables {
+            self.extent(variable).map_err(Error::Query)?;
+            if std::mem::replace(&mut is_named[variable], true) {
+                return Err(Error::Query(format!(
+                    "variable {} is asked for twice",
+                    self.variables()[variable]
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn check_factor(&self, factor: &Factor) -> Result<(), String> {
@@ -124,7 +150,7 @@ impl Model {
         Ok(())
     }
 
-    fn extent(&self, variable: usize) -> Result<usize, String> {
+    pub(crate) fn extent(&self, variable: usize) -> Result<usize, String> {
         self.extents.get(variable).copied().ok_or_else(|| {
             let variables = counted(self.extents.len(), "variable");
             format!("variable {variable} is out of range: the model has {variables}, counted from 0")

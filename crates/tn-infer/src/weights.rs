@@ -42,3 +42,11 @@ impl Weights {
         Ok(Self { root, degree, log10_scale: largest, is_narrow })
     }
 }
+
+/// The element type of a model's network: the one that was chosen, or else `float64`.
+pub(crate) fn real_dtype(chosen: Option<DType>) -> Result<DType> {
+    match chosen.unwrap_or(DType::F64) {
+        dtype @ (DType::F32 | DType::F64) => Ok(dtype),
+        dtype => Err(Error::Query(format!("a model needs float32 or float64, not {dtype}"))),
+    }
+}
