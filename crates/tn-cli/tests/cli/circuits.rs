@@ -146,6 +146,7 @@ fn an_approximate_answer_says_so_with_its_fidelity() {
     for (words, place, exact, cut) in [
         ("expect pair.qasm --observable sum.txt", "/value", json!(2.5 + 2.0 * 1_f64.sin()), json!(2.5)),
         ("expect pair.qasm ZII", "/value", json!(1_f64.cos()), json!(1)),
+        ("amplitude pair.qasm 110", "/amplitudes", json!([[0.5_f64.sin(), 0]]), json!([[0, 0]])),
         ("sample pair.qasm --shots 5", "/shots", json!(5), json!(5)),
     ] {
         for (flags, fidelity, wanted) in
@@ -191,6 +192,10 @@ fn what_cannot_apply_is_refused() {
         ("expect plain.qasm ZZI --mps-cutoff 0.1", "--mps <MAX_EXTENT>"),
         ("expect plain.qasm ZZI --mps 2 --mps-cutoff -1", "expected a number from 0 to below 1"),
         ("expect teleport.qasm ZZI", "teleport.qasm: line 18: an 'if' tests classical bits"),
+        ("amplitude teleport.qasm 000", "line 18"),
+        ("amplitude plain.qasm --strings short.txt", "short.txt: line 1: 'ZZI' has 'Z'"),
+        ("amplitude plain.qasm 000 --strings short.txt", "cannot be used with"),
+        ("amplitude plain.qasm 00 --mps 2", "has 2 characters"),
         ("marginal teleport.qasm 0", "line 18"),
         ("marginal plain.qasm 3", "qubit 3"),
         ("sample plain.qasm --shots 0", "--shots"),
