@@ -239,7 +239,7 @@ impl Cone {
         for node in nodes {
             builder.add_operand(node.modes.into_vec(), node.data);
         }
-        state::finish_as(builder, &[], self.dtype)
+        builder.finish_as(&[], self.dtype)
     }
 
     /// The cone on its own qubits with its modelled time, if it has many gates and a state vector of it fits.

@@ -34,7 +34,7 @@ pub(crate) use self::adjoint::Adjoint;
 use self::engine::Engine;
 pub(crate) use self::engine::{complex_type, has_kernels};
 use self::fusion::{Limits, Pass};
-pub(crate) use self::ordered::{TimeOrdered, finish_as};
+pub(crate) use self::ordered::TimeOrdered;
 pub(crate) use self::rival::Rival;
 pub(crate) use self::vector::StateVector;
 use crate::gate::{self, Gate};

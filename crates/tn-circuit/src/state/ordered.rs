@@ -98,18 +98,6 @@ impl TimeOrdered {
     }
 }
 
-/// The network with this output, in a type that is known to be complex.
-pub(crate) fn finish_as(
-    builder: ContractionBuilder,
-    output: &[usize],
-    dtype: DType,
-) -> tn::Result<Contraction> {
-    builder.finish(output, Some(dtype)).map_err(|error| match error {
-        crate::Error::Tn(error) => error,
-        other => tn::Error::Network(other.to_string()),
-    })
-}
-
 fn limits(num_qubits: usize) -> Limits {
     Limits {
         tile_qubits: num_qubits.min(NEARBY_QUBITS),
@@ -250,7 +238,7 @@ impl Stem {
         for node in self.nodes {
             builder.add_operand(node.modes.into_vec(), node.data);
         }
-        let contraction = finish_as(builder, output, dtype)?;
+        let contraction = builder.finish_as(output, dtype)?;
         let path = Plan::from_pairs(contraction.structure(), pairs)?.path();
         Ok((contraction, path))
     }
