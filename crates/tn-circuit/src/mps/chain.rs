@@ -6,7 +6,7 @@
 //! need not wait for a centre of orthogonality to reach them, and can run side by side.
 //!
 //! A truncation disturbs both facts, by as much as it drops. The chain goes on trusting them until it is told to
-//! [`distrust`](Chain::distrust) them, and then restores them by QR where they are next needed.
+//! [`distrust`](Chain::distrust) them, and then restores them where they are next needed.
 
 use std::ops::Range;
 
@@ -20,6 +20,9 @@ use crate::matrix::{ONE, ZERO};
 
 /// The weights of the bonds take up to half as much memory as the sites.
 const BYTES_WITH_WEIGHTS: f64 = 1.5;
+/// Weights come from Gram matrices once the state has lost this much fidelity. A lower bound speeds up more runs, but
+/// must stay far above the noise of such a matrix in single precision.
+const LOSS_FOR_ROUGH_WEIGHTS: f64 = 1e-3;
 
 /// Which qubit is at which site.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -174,14 +177,17 @@ impl Chain {
 
     /// Finds the weights of the left bonds of all sites up to `last`.
     pub(super) fn weigh(&mut self, last: usize, budget: &mut Budget<'_>) -> Result<()> {
+        let past =
+            if 1.0 - self.fidelity > LOSS_FOR_ROUGH_WEIGHTS { Weight::roughly_past } else { Weight::past };
         for site in self.weights.len() - 1..last {
             budget.tick()?;
-            self.weights.push(self.weights[site].past(&self.sites[site])?);
+            self.weights.push(past(&self.weights[site], &self.sites[site])?);
         }
         Ok(())
     }
 
-    /// Replaces the sites from `first` on. An update of several sites must come from a split that was the best possible.
+    /// Replaces the sites from `first` on. An update of several sites must come from a split that was the best
+    /// possible.
     pub(super) fn commit(&mut self, first: usize, update: Update) {
         if update.sites.len() > 1 {
             self.isometric_from = self.isometric_from.min(first + 1);

@@ -36,8 +36,9 @@ impl Circuit {
 
     /// Shots from a matrix product state, and the estimate of its fidelity.
     ///
-    /// There is one column for each qubit if the circuit [is unitary](Self::is_unitary), and else one for each classical
-    /// bit. Where measurements on the way lead to different states, the estimate is the mean over the shots.
+    /// There is one column for each qubit if the circuit [is unitary](Self::is_unitary), and else one for each
+    /// classical bit. Where measurements on the way lead to different states, the estimate is the mean over the
+    /// shots.
     pub fn sample_mps(
         &self,
         shots: usize,

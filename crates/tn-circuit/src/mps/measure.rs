@@ -16,7 +16,8 @@ const BATCH_ELEMENTS: usize = 1 << 15;
 const MIN_BATCH_SHOTS: usize = 128;
 /// Shots are cut into at least this many batches if there are enough, so that threads have something to share.
 const MIN_BATCHES: usize = 4;
-/// For each shot, a batch holds this many vectors on the largest bond: one before a site, two after it, and the chosen one.
+/// For each shot, a batch holds this many vectors on the largest bond: one before a site, two after it, and the
+/// chosen one.
 const VECTORS_PER_SHOT: usize = 4;
 /// Batches go past this many sites between reports. More spare the threads some waiting, but delay a cancel.
 const SITES_PER_REPORT: usize = 16;

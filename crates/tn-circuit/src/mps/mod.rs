@@ -106,7 +106,8 @@ impl Mps {
 
     /// The state of these tensors, one for each qubit, whose axes are the left bond, the qubit and the right bond.
     ///
-    /// They need not be in a canonical form. The state is normalised, keeps its phase, and is truncated as `limits` say.
+    /// They need not be in a canonical form. The state is normalised, keeps its phase, and is truncated as `limits`
+    /// say.
     pub fn from_tensors(tensors: Vec<Tensor>, limits: &MpsOptions, options: &JobOptions) -> Result<Self> {
         let mut state = Self::zeros(tensors.len(), limits, options)?;
         tensors::check(&tensors)?;
@@ -146,6 +147,7 @@ impl Mps {
 
     /// Applies the gates and the global phase of a unitary circuit on as many qubits.
     ///
+    /// A swap that is the only gate just exchanges the names of two tensors.
     /// The old tensors count against the memory limit until the call ends.
     pub fn apply(&mut self, circuit: &Circuit) -> Result<()> {
         self.check_size("circuit", circuit.num_qubits)?;
@@ -212,8 +214,8 @@ impl Mps {
 
     /// The tensor of each qubit, on the state's device, whose axes are the left bond, the qubit and the right bond.
     ///
-    /// They are in right-canonical form. If the [`qubit_order`](Self::qubit_order) is not the user's, a copy of the chain
-    /// is reordered with no truncation, which may take its bonds far past `max_extent`.
+    /// They are in right-canonical form. If the [`qubit_order`](Self::qubit_order) is not the user's, a copy of the
+    /// chain is reordered with no truncation, which may take its bonds far past `max_extent`.
     pub fn tensors(&self) -> Result<Vec<Tensor>> {
         self.canonical_tensors(0)
     }

@@ -20,8 +20,9 @@ const STEPS_AT_A_TIME: usize = 1 << 13;
 const LOOKS_AT_A_TIME: usize = 1 << 20;
 /// A qubit is pulled by at most this many of its next gates. More take longer to weigh.
 const MAX_PULLING_GATES: usize = 32;
-/// The gates that have run pull at most as hard as this many, since one qubit holds only so much entanglement. With no
-/// bound, a qubit that has met hundreds of others would never move again, and all its partners would have to come to it.
+/// The gates that have run pull at most as hard as this many, since one qubit holds only so much entanglement. With
+/// no bound, a qubit that has met hundreds of others would never move again, and all its partners would have to
+/// come to it.
 const MAX_PAST_PULL: f64 = 4.0;
 
 /// What pulls a qubit, beside its very next gates. No one style is best, so a circuit tries them all.
@@ -189,14 +190,14 @@ impl<'a> Router<'a> {
         let swapped = pair::then_swap(&matrix);
         let [strength, swapped_strength] = [&matrix, &swapped].map(pair::strength);
         let is_like_swap = swapped_strength < strength;
-        // What the sites hold changes places if the gate is like a swap or is followed by one, but not if both hold.
-        let past_gain = self.past_gain(first) * if is_like_swap { -1.0 } else { 1.0 };
-        let gain = self.future_gain(first) + past_gain;
-        let swaps = gain > 0.0 || (gain == 0.0 && is_like_swap);
+        // After a gate that is like a swap, another swap parts no entangled qubits. A true swap needs no split.
+        let gain = self.future_gain(first) + if is_like_swap { 0.0 } else { self.past_gain(first) };
+        let swaps = gain > 0.0 || (gain == 0.0 && pair::as_product(&swapped).is_some());
         schedule.add_pair(sites, if swaps { &swapped } else { &matrix });
         if swaps {
             self.order.exchange(first, first + 1);
         }
+        // What the sites hold changes places if the gate is like a swap or is followed by one, but not if both hold.
         if swaps != is_like_swap {
             self.strain.swap(first);
         }

@@ -3,7 +3,8 @@
 //! A split needs to know how much each index of the left bond weighs in the state. It finds the right singular
 //! vectors of the weighted tensor, and projects the unweighted tensor onto them. So no weight is ever divided out.
 
-use tn::{Tensor, linalg};
+use tn::linalg::{self, Triangle};
+use tn::{Tensor, backend};
 
 use super::MpsOptions;
 use super::budget::Budget;
@@ -33,6 +34,17 @@ impl Weight {
     pub(super) fn past(&self, site: &Tensor) -> Result<Self> {
         let (_, triangle) = linalg::qr(&tall(&self.times(site)?)?)?;
         Ok(Self::Matrix(normalised(&triangle)?))
+    }
+
+    /// The same from a Gram matrix, which is several times faster. Shares of the state below the type's precision come
+    /// out as noise, so this is only for a state that has lost far more than that already.
+    pub(super) fn roughly_past(&self, site: &Tensor) -> Result<Self> {
+        let weighted = tall(&self.times(site)?)?;
+        let gram = product(&transposed(&weighted)?, &weighted, [true, false])?;
+        match linalg::cholesky(&gram, Triangle::Upper) {
+            Err(tn::Error::Backend(backend::Error::NotPositiveDefinite { .. })) => self.past(site),
+            triangle => Ok(Self::Matrix(normalised(&triangle?)?)),
+        }
     }
 }
 

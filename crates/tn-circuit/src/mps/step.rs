@@ -20,7 +20,8 @@ const MAX_REDUCED_WIDTH: f64 = 0.75;
 /// A split holds about this many times its matrix: the weighted copy, the SVD's copy, both sides' vectors in real
 /// and in complex form, and the results.
 const COPIES_IN_SPLIT: f64 = 10.0;
-/// Every site under a controlled gate is held this many times over at its doubled bonds, with its weight and its result.
+/// Every site under a controlled gate is held this many times over at its doubled bonds, with its weight and its
+/// result.
 const COPIES_OF_DOUBLED_SITE: f64 = 3.0;
 
 /// A gate on consecutive sites.
