@@ -1,6 +1,6 @@
-//! The sizes of one core's caches.
+//! The sizes of one core's caches, and how stores get past them.
 
-use once_cell::race::OnceNonZeroUsize;
+use once_cell::race::{OnceBool, OnceNonZeroUsize};
 use std::num::NonZeroUsize;
 
 /// The bytes of the first-level data cache.
@@ -15,6 +15,28 @@ pub(crate) fn first_level() -> usize {
 pub(crate) fn second_level() -> usize {
     static BYTES: OnceNonZeroUsize = OnceNonZeroUsize::new();
     BYTES.get_or_init(|| known_or("index2", 512 << 10, 256 << 10..=1 << 20)).get()
+}
+
+/// Whether streaming stores are slow if they take turns between lines that are `distance` bytes apart.
+///
+/// On AMD's Zen 3 they take two to five times as long as plain stores if the distance is a multiple of 2 KiB, and
+/// so do many lines that are 1 KiB apart. Elsewhere plain stores are a quarter slower.
+pub(crate) fn streams_collide(distance: isize) -> bool {
+    const COLLIDING_BYTES: isize = 1 << 10;
+    static IS_AMD: OnceBool = OnceBool::new();
+    distance % COLLIDING_BYTES == 0 && IS_AMD.get_or_init(is_amd)
+}
+
+fn is_amd() -> bool {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    {
+        #[allow(unused_unsafe, reason = "older compilers take this call for unsafe")]
+        // SAFETY: every x86-64 processor has this instruction, and its leaf 0.
+        let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
+        vendor.ebx.to_le_bytes() == *b"Auth"
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    false
 }
 
 /// The size that Linux gives for a cache, within these bounds. Other systems get the `usual` one.

@@ -9,6 +9,7 @@ use super::micro::{Call, Code, Entry, Kind, Lookup, SUMS_PER_FETCH};
 use super::orientation::Role;
 use super::strategy::{BlockShape, Strategy};
 use super::{A, B, C, Problem};
+use crate::caches;
 use crate::isa::{Isa, LINE, WORD};
 use crate::tiling::{ByteAxis, Footprint, PerAxis, Prefetchers, narrowed, offsets, repeated};
 use crate::transpose::TileCopy;
@@ -26,8 +27,8 @@ pub(super) struct Tile {
     pub footprints: [Footprint; 3],
     /// How often the kernels call each prefetcher.
     pub fetches: usize,
-    /// Whether each vector of the result is whole, and aligned if the first is.
-    pub aligned: bool,
+    /// Whether the result is worth streaming, if its start is aligned. Each of its vectors is then whole and aligned.
+    pub streams: bool,
     groups: Vec<Entry>,
     rows: Vec<Entry>,
     /// If a run of lanes ends within a vector: the table of the lanes' role, with that vector moved back to end
@@ -135,6 +136,15 @@ impl Tile {
         let mut outer_strides = (0..axes.len())
             .filter(|at| !lanes.axes.contains(at) && extents[*at] > 1)
             .map(|at| axes[at].strides[C]);
+        let is_aligned = lanes.kind != Kind::Dot
+            && run % LINE == 0
+            && outer_strides.all(|stride| stride % LINE as isize == 0);
+        // A line that is streamed in parts, with other lines in between, goes to memory once for each part.
+        let bytes_in_turn = shape.bytes * if lane_role == Role::Row { most_rows } else { 1 };
+        let second_row = rows.get(1).filter(|_| lane_role != Role::Row).map(|row| row.offsets[C]);
+        let second_line = second_row.or(columns.get(1).map(|column| column[C]));
+        let gains =
+            second_line.is_none_or(|distance| bytes_in_turn >= LINE && !caches::streams_collide(distance));
         // Over long sums, the kernel asks for the result's lines itself.
         let prefetched = |x: usize| {
             strategy.view.far[x] && (x != C || strategy.buffers[C].is_some() || all_sums < LONG_SUMS)
@@ -150,9 +160,7 @@ impl Tile {
                 * rows.len().div_ceil(most_rows)
                 * columns.len().div_ceil(most_columns)
                 * all_sums.div_ceil(SUMS_PER_FETCH),
-            aligned: lanes.kind != Kind::Dot
-                && run % LINE == 0
-                && outer_strides.all(|stride| stride % LINE as isize == 0),
+            streams: is_aligned && gains,
             sums,
             short_sums,
             short_words: run % shape.bytes / WORD,
@@ -166,7 +174,7 @@ impl Tile {
 
     /// # Safety
     /// Each pointer is the tile's start in its operand, or the filled buffer if it has one.
-    /// [`Store::Stream`] needs [`Self::aligned`] and an aligned result.
+    /// [`Store::Stream`] needs [`Self::streams`] and an aligned result.
     #[inline]
     pub(super) unsafe fn multiply(
         &self,

@@ -268,7 +268,7 @@ impl Tiled {
             let streams = stream
                 && match &tile.unpack {
                     Some(unpack) => unpack.can_stream(here[C]),
-                    None => tile.aligned && store == Store::Set && here[C].addr().is_multiple_of(LINE),
+                    None => tile.streams && store == Store::Set && here[C].addr().is_multiple_of(LINE),
                 };
 
             let mut prefetchers = Prefetchers::new();

@@ -1,6 +1,7 @@
 //! The copy of one tile between two strided layouts: which kernel, and its tables.
 
 use super::kernels::{Call, Elements, Runs, Squares, Tables, WINDOW_ROWS, Window, Windows};
+use crate::caches;
 use crate::isa::{ForRegister, Isa, LINE, Register, Shape, WORD};
 use crate::tiling::{ByteAxis, PerAxis, Prefetcher, fastest_first, filled, offsets, packed};
 
@@ -135,9 +136,12 @@ impl TileCopy {
         };
         let mut starts = rest.iter().chain(&choice.along_source).map(|&at| axes[at].strides[DESTINATION]);
         let whole_lines = run.is_multiple_of(LINE) && starts.all(|stride| stride % LINE as isize == 0);
+        let second_row = tables.along_source.get(1).map(|offsets| offsets[DESTINATION]);
+        let collides = second_row.is_some_and(caches::streams_collide);
         let streams_at = match choice.method {
             Method::Runs if run >= STREAMED_RUN => Some(WORD),
             Method::Elements => None,
+            Method::Squares if collides => None,
             _ => whole_lines.then_some(LINE),
         };
         let fetches = tables.outer.len() * pieces * per_piece;
