@@ -1,7 +1,7 @@
 //! A quick price for a choice of lanes, which takes the whole step as one tile in cache.
 
 use super::orientation::Lanes;
-use super::strategy::{BlockShape, TILE_CYCLES};
+use super::strategy::{BlockShape, TILE_CYCLES, short_store_cycles};
 use super::{A, B, C, Problem};
 use crate::isa::Shape;
 use crate::tiling::{ByteAxis, PerAxis, fastest_first, packed};
@@ -36,7 +36,9 @@ impl<'l> OneTile<'l> {
         }
         let [groups, rows, columns, sums] = entries;
         let block = BlockShape::best(lanes.kind, problem.number.complex, shape, [rows, columns, sums]);
-        let arithmetic_cycles = groups as f64 * block.cycles;
+        let short_stores =
+            rows as f64 * columns as f64 * short_store_cycles(lanes.kind, run * element, shape);
+        let arithmetic_cycles = groups as f64 * (block.cycles + short_stores);
 
         let mut estimate =
             Self { lanes, least_cycles: arithmetic_cycles, arithmetic_cycles, scattered: [false; 3] };

@@ -165,7 +165,7 @@ impl Finish {
                 }
                 value = value.add::<D>(old);
             }
-            if words == R::WORDS { value.store(to) } else { value.store_part(to, R::mask(words)) }
+            if words == R::WORDS { value.store(to) } else { value.store_first(to, words) }
         }
     }
 }

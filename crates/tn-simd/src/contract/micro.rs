@@ -76,6 +76,8 @@ pub(super) struct Call<'a> {
     /// [`Kind::Dot`]: further sums, over vectors of which only `short_words` count.
     pub short_sums: &'a [[isize; 2]],
     pub short_words: usize,
+    /// Whether no group and no row is a short vector.
+    pub is_whole: bool,
     pub finish: &'a Finish,
     pub store: Store,
     /// Each is called once per [`SUMS_PER_FETCH`] sums of each block of rows and columns.
@@ -172,6 +174,34 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
                         if X {
                             sums[1][j][i] = a[i].mul_add::<D>(b[1], sums[1][j][i]).pinned();
                         }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Real products with no sum, in whole vectors. Setting up a block would take longer than its one term.
+    ///
+    /// # Safety
+    /// The [`Call`] is valid, has this one `term` and one column, and none of its vectors is short.
+    #[inline(always)]
+    unsafe fn lone_products<R: Register>(call: &mut Call<'_>, term: [isize; 2]) {
+        let term = [term[0], term[1], 0];
+        for group in call.groups {
+            let start =
+                |x: usize| call.operands[x].wrapping_offset(group.offsets[x] + call.columns[0][x] + term[x]);
+            let [a, b, c] = [start(0), start(1), start(2)];
+            for rows in call.rows.as_chunks::<M>().0 {
+                for prefetcher in call.prefetchers.iter_mut() {
+                    prefetcher.fetch();
+                }
+                for Entry { offsets, .. } in rows {
+                    // SAFETY: `Tile::new` made every combination of a group, a row, a column and a sum the offset
+                    // of a vector within the tile.
+                    unsafe {
+                        let factor = R::load(b.wrapping_offset(offsets[1]));
+                        let product = R::load(a.wrapping_offset(offsets[0])).mul_add::<D>(factor, R::zero());
+                        product.store(c.wrapping_offset(offsets[2]));
                     }
                 }
             }
@@ -309,6 +339,15 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
 
     #[inline(always)]
     unsafe fn run<R: Register>(call: &mut Call<'_>) {
+        if Self::PAIRED
+            && !X
+            && call.is_whole
+            && call.store == Store::Set
+            && let (&[term], [_]) = (call.sums, call.columns)
+        {
+            // SAFETY: the call is valid, and the conditions were just checked.
+            return unsafe { Self::lone_products::<R>(call, term) };
+        }
         for group in call.groups {
             for rows in call.rows.as_chunks::<M>().0 {
                 // SAFETY: the group and the rows come from the call's own tables, as `Tile::multiply` passed

@@ -51,6 +51,8 @@ const SPLAT_LOADS: f64 = 0.5;
 const LOAD_CYCLES: f64 = 0.15;
 /// The cycles to store one vector of results.
 const STORE_CYCLES: f64 = 2.0;
+/// The further cycles to store less than a vector, on a processor without mask registers.
+const SHORT_STORE_CYCLES: f64 = 8.0;
 /// The cycles to add up the lanes of a vector and store their total.
 const TOTAL_CYCLES: f64 = 10.0;
 
@@ -226,7 +228,8 @@ impl Strategy {
     /// Roughly the cycles that all threads need, idle ones included.
     fn price(&self, problem: &Problem, shape: Shape) -> f64 {
         let (view, tile) = (&self.view, &self.blocking.tile);
-        let vectors = (self.in_tile(|at| view.lanes.axes.contains(&at)) * view.element).div_ceil(shape.bytes);
+        let run = self.in_tile(|at| view.lanes.axes.contains(&at)) * view.element;
+        let vectors = run.div_ceil(shape.bytes);
         let entries = |role: Role| {
             self.in_tile(|at| view.roles[at] == role && !view.lanes.axes.contains(&at))
                 * if view.lane_role() == role { vectors } else { 1 }
@@ -235,7 +238,8 @@ impl Strategy {
         let share = |at: usize| view.axes[at].extent as f64 / tile[at] as f64;
         let tiles: f64 = (0..tile.len()).map(share).product();
         let block = BlockShape::best(view.lanes.kind, problem.number.complex, shape, [rows, columns, sums]);
-        let mut cycles = tiles * (TILE_CYCLES + groups as f64 * block.cycles);
+        let short_stores = (rows * columns) as f64 * short_store_cycles(view.lanes.kind, run, shape);
+        let mut cycles = tiles * (TILE_CYCLES + groups as f64 * (block.cycles + short_stores));
         for x in [A, B, C] {
             let staying: f64 =
                 self.order.iter().take_while(|&&at| !view.holds(x, at)).map(|&at| share(at)).product();
@@ -256,6 +260,12 @@ impl Strategy {
         }
         cycles / filled(view.shared_tiles(tile, self.blocking.splits_sums), self.blocking.threads)
     }
+}
+
+/// What each vector of results costs beyond a plain store, where the lanes run over `run` bytes. A run that is
+/// longer than a vector ends with an overlapping one, which is whole.
+pub(super) fn short_store_cycles(kind: Kind, run: usize, shape: Shape) -> f64 {
+    if kind != Kind::Dot && run < shape.bytes && !shape.picks { SHORT_STORE_CYCLES } else { 0.0 }
 }
 
 /// The most rows and columns in a register block, and the cycles of a group that is cut so.

@@ -197,6 +197,7 @@ impl Tile {
             sums,
             short_sums,
             short_words,
+            is_whole: short_words == 0 || self.overlapping.is_some() && store == Store::Set,
             finish,
             store,
             prefetchers,

@@ -47,6 +47,22 @@ impl Register for Avx2 {
         }
         fn store(self, to: *mut u8) { _mm256_storeu_ps(to.cast(), self.0) }
         fn store_part(self, to: *mut u8, mask: __m256i) { _mm256_maskstore_ps(to.cast(), mask, self.0) }
+        // A masked store takes AMD's Zen 2 and 3 about 20 cycles, so this goes by halves, quarters and eighths.
+        fn store_first(self, to: *mut u8, words: usize) {
+            let mut to = to.cast::<f32>();
+            let mut rest = _mm256_castps256_ps128(self.0);
+            if words & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                (to, rest) = (to.add(4), _mm256_extractf128_ps::<1>(self.0));
+            }
+            if words & 2 != 0 {
+                _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
+                (to, rest) = (to.add(2), _mm_movehl_ps(rest, rest));
+            }
+            if words & 1 != 0 {
+                _mm_storeu_si32(to.cast(), _mm_castps_si128(rest));
+            }
+        }
         fn stream(self, to: *mut u8) { _mm256_stream_ps(to.cast(), self.0) }
         fn pinned(self) -> Self { Self(pin(self.0)) }
         fn add<const D>(self, other: Self) -> Self { either!(_mm256_add_pd, _mm256_add_ps, self, other) }

@@ -86,6 +86,13 @@ pub(crate) trait Register: Copy {
     /// In blocks of `words`: the even blocks of both registers in turn, and the odd ones.
     unsafe fn interleave(self, other: Self, words: usize) -> [Self; 2];
 
+    /// Stores the first `words` words, which are fewer than the register has.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut u8, words: usize) {
+        // SAFETY: the mask covers only the words for which `to` must be valid.
+        unsafe { self.store_part(to, Self::mask(words)) }
+    }
+
     /// The mask of the words whose bits are set, which need not be the first ones.
     #[inline(always)]
     unsafe fn mask_of_bits(_bits: u16) -> Self::Mask {

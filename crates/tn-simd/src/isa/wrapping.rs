@@ -61,6 +61,7 @@ impl<R: Register> Register for Wrapping<R> {
         fn load_part(from: *const u8, mask: R::Mask) -> Self { Self(R::load_part(from, mask)) }
         fn splat<const D>(from: *const u8) -> Self { Self(R::splat::<D>(from)) }
         fn store(self, to: *mut u8) { self.0.store(to) }
+        fn store_first(self, to: *mut u8, words: usize) { self.0.store_first(to, words) }
         fn store_part(self, to: *mut u8, mask: R::Mask) { self.0.store_part(to, mask) }
         fn stream(self, to: *mut u8) { self.0.stream(to) }
         fn pinned(self) -> Self { Self(self.0.pinned()) }

@@ -101,7 +101,7 @@ impl Call<'_> {
             match (words >= R::WORDS, self.stream) {
                 (true, true) => value.stream(to),
                 (true, false) => value.store(to),
-                (false, _) => value.store_part(to, R::mask(words)),
+                (false, _) => value.store_first(to, words),
             }
         }
     }
@@ -130,7 +130,7 @@ impl Piece for Runs {
             let mut at =
                 if call.stream { (to.addr().wrapping_neg() / WORD % R::WORDS).min(words) } else { 0 };
             if at > 0 {
-                R::load_part(from, R::mask(at)).store_part(to, R::mask(at));
+                R::load_part(from, R::mask(at)).store_first(to, at);
             }
             loop {
                 call.fetch();
@@ -145,7 +145,7 @@ impl Piece for Runs {
             }
             if at < words {
                 let mask = R::mask(words - at);
-                R::load_part(from.add(at * WORD), mask).store_part(to.add(at * WORD), mask);
+                R::load_part(from.add(at * WORD), mask).store_first(to.add(at * WORD), words - at);
             }
         }
     }
