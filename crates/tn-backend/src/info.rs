@@ -1,7 +1,7 @@
 //! What a backend declares about itself.
 
 use crate::contraction::Hints;
-use crate::{DType, Error, Op, Reduction, Result};
+use crate::{DType, Error, Op, Reduction, Result, Semiring};
 
 // A backend that starts from `Info::new` was written for these three lists, which are those of tn 0.1.
 // They must never grow, or such a backend would be handed what it has never heard of.
@@ -69,6 +69,9 @@ pub struct Info {
     pub ops: Vec<Op>,
     /// The reductions of its `reduce`.
     pub reductions: Vec<Reduction>,
+    /// The semirings of the programs that its [`prepare`](crate::Backend::prepare) is offered. For any but
+    /// sum-product, it must accept at least [lone pairs](crate::contraction::Program::as_pair).
+    pub semirings: Vec<Semiring>,
     /// The host threads that it uses.
     pub threads: usize,
     /// Its rough speeds.
@@ -89,6 +92,7 @@ impl Info {
             dtypes: FIRST_DTYPES.to_vec(),
             ops: FIRST_OPS.to_vec(),
             reductions: FIRST_REDUCTIONS.to_vec(),
+            semirings: vec![Semiring::SumProduct],
             threads: 1,
             rates: Rates::new(1e9, 1e9, 1e-6),
             hints: Hints::default(),
@@ -110,6 +114,14 @@ impl Info {
         self.check(&self.reductions, reduction)
     }
 
+    /// An error unless the backend declares this semiring.
+    pub fn check_semiring(&self, semiring: Semiring) -> Result<()> {
+        match semiring == Semiring::SumProduct || self.semirings.contains(&semiring) {
+            true => Ok(()),
+            false => Err(Error::unsupported(&self.name, format!("the {semiring} semiring"))),
+        }
+    }
+
     fn check<T: PartialEq + ToString>(&self, declared: &[T], wanted: T) -> Result<()> {
         if declared.contains(&wanted) { Ok(()) } else { Err(Error::unsupported(&self.name, wanted)) }
     }
@@ -126,6 +138,7 @@ mod tests {
     #[test]
     fn a_new_backend_declares_what_the_first_release_had_and_no_more() {
         let info = Info::new("old");
+        assert_eq!(names(&info.semirings), "sum-product");
         assert_eq!(
             names(&info.dtypes),
             "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"

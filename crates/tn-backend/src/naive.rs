@@ -1,9 +1,10 @@
 //! The reference backend: each operation as its definition, one element at a time.
 
+use crate::contraction::{Prepared, Program, ReferencePair};
 use crate::element::scaled;
 use crate::{
     Backend, Buffer, DType, Download, Element, Gather, Gemm, Info, Map, Op, Operand, Random, Reduce,
-    Reduction, Result, Scalar, Scatter, Upload, with_element,
+    Reduction, Result, Scalar, Scatter, Semiring, Upload, with_element,
 };
 
 /// A slow and plain host backend, which serves as the oracle for the others.
@@ -13,9 +14,10 @@ pub struct Naive {
 }
 
 impl Naive {
-    /// The backend, with every type and operation.
+    /// The backend, with every type, operation and semiring.
     pub fn new() -> Self {
-        Self { info: Info { description: "plain loops".into(), ..Info::new("naive") } }
+        let semirings = Semiring::ALL.to_vec();
+        Self { info: Info { description: "plain loops".into(), semirings, ..Info::new("naive") } }
     }
 }
 
@@ -91,6 +93,10 @@ impl Backend for Naive {
 
     fn gemm(&self, gemm: Gemm<'_>) -> Result<()> {
         with_element!(gemm.dtype(), T => multiply::<T>(gemm))
+    }
+
+    fn prepare(&self, program: &Program, _variants: &[usize]) -> Result<Box<dyn Prepared>> {
+        Ok(Box::new(ReferencePair::new(program)?))
     }
 
     fn gather(&self, mut gather: Gather<'_>) -> Result<()> {

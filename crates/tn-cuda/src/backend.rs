@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use tn_backend::contraction::{Axis, Pair, Prepared, Program};
 use tn_backend::linalg::Factorise;
 use tn_backend::{
-    Backend, Buffer, Download, Event, Gather, Gemm, Info, Map, Memory, Random, Reduce, Result, Scalar,
+    Backend, Buffer, Download, Error, Event, Gather, Gemm, Info, Map, Memory, Random, Reduce, Result, Scalar,
     Scatter, Upload, View,
 };
 
@@ -142,6 +142,9 @@ impl Backend for Cuda {
     }
 
     fn prepare(&self, program: &Program, variants: &[usize]) -> Result<Box<dyn Prepared>> {
+        if self.info.check_semiring(program.semiring()).is_err() {
+            return Err(Error::Declined { method: "semiring but sum-product" });
+        }
         Ok(Box::new(Planned::new(&self.stream, self.plan(), program, variants)?))
     }
 

@@ -3,7 +3,8 @@
 use tn_backend::contraction::{Prepared, Program};
 use tn_backend::linalg::Factorise;
 use tn_backend::{
-    Backend, Buffer, Download, Gather, Gemm, Info, Map, Random, Rates, Reduce, Result, Scatter, Upload,
+    Backend, Buffer, Download, Gather, Gemm, Info, Map, Random, Rates, Reduce, Result, Scatter, Semiring,
+    Upload,
 };
 
 use crate::engine::Engine;
@@ -50,6 +51,7 @@ impl Simd {
     pub fn new(threads: usize) -> Self {
         let mut info = Info::new("tn-simd");
         info.threads = threads.max(1);
+        info.semirings = Semiring::ALL.to_vec();
         let engine = Engine::new(info.threads);
         info.rates = rates(engine.isa, info.threads);
         (info.description, info.hints) = (engine.isa.name().into(), engine.hints());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tn_backend::contraction::{Axis, Hints, Pair, Prepared, Program};
-use tn_backend::{Buffer, DType, Error, Gemm, Result};
+use tn_backend::{Buffer, DType, Error, Gemm, Result, Semiring};
 
 use crate::caches;
 use crate::contract::{Contraction, NextStep, Number, Problem, Scale};
@@ -32,6 +32,7 @@ pub(crate) struct Setting {
     pub variant: usize,
     /// Whether to take the kernel that is quickest to prepare.
     pub is_for_one_run: bool,
+    pub semiring: Semiring,
 }
 
 /// One pair, ready to run.
@@ -53,17 +54,19 @@ impl Engine {
     }
 
     pub(crate) fn prepare(&self, program: &Program, variants: &[usize]) -> Result<Box<dyn Prepared>> {
-        number(program.dtype())?;
+        number(program.dtype(), program.semiring())?;
         Ok(Box::new(Compiled::new(self, program, variants)?))
     }
 
     pub(crate) fn kernel(&self, pair: &Pair, setting: Setting) -> Result<PreparedPair> {
-        let Setting { whole_bytes, cold, threads, variant, is_for_one_run } = setting;
-        let library = self.library.as_ref().filter(|_| variant == 0);
-        if let Some(product) = library.and_then(|library| LibraryProduct::new(library, pair)) {
+        let Setting { whole_bytes, cold, threads, variant, is_for_one_run, semiring } = setting;
+        let library = self.library.as_ref().filter(|_| semiring == Semiring::SumProduct);
+        if let Some(product) =
+            library.filter(|_| variant == 0).and_then(|library| LibraryProduct::new(library, pair))
+        {
             return Ok(PreparedPair::Library(Box::new(product)));
         }
-        let number = number(pair.dtype())?;
+        let number = number(pair.dtype(), semiring)?;
         let in_bytes = |axis: &Axis| ByteAxis {
             extent: axis.extent,
             strides: axis.strides.map(|stride| stride.wrapping_mul(number.bytes() as isize)),
@@ -73,7 +76,7 @@ impl Engine {
         problem.whole_bytes = whole_bytes.unwrap_or(problem.whole_bytes);
         problem.cold = cold;
         problem.is_for_one_run = is_for_one_run;
-        problem.variant = variant.saturating_sub(usize::from(self.library.is_some()));
+        problem.variant = variant.saturating_sub(usize::from(library.is_some()));
         Ok(PreparedPair::Own(Contraction::new(problem, self.isa, threads)))
     }
 
@@ -167,10 +170,10 @@ impl PreparedPair {
     }
 }
 
-fn number(dtype: DType) -> Result<Number> {
+fn number(dtype: DType, semiring: Semiring) -> Result<Number> {
     let complex = dtype.is_complex();
     match dtype.size() >> usize::from(complex) {
-        bytes @ (4 | 8) => Ok(Number { double: bytes == 8, complex, integer: dtype.is_integer() }),
+        bytes @ (4 | 8) => Ok(Number { double: bytes == 8, complex, integer: dtype.is_integer(), semiring }),
         _ => Err(Error::Declined { method: "contraction of integers of 8 or 16 bits" }),
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::array::{Array, Placed, any_layout};
 use super::infinities;
 use super::interpreter::interpret;
-use super::kit::{Kit, Tolerance};
+use super::kit::{Kit, Tolerance, ensure};
 use crate::contraction::{Axis, Block, Place, Program, Run, Stage, Step};
-use crate::{DType, Layout, Result, Scalar};
+use crate::{DType, Error, Layout, Result, Scalar, Semiring};
 
 /// The number of indices that one iteration of a block covers. It does not divide the loop's extent.
 const CHUNK: usize = 3;
@@ -132,30 +132,32 @@ impl Chain<'_, '_> {
     }
 }
 
-pub(super) fn programs(kit: &mut Kit<'_>) {
+impl<'k, 'b> Chain<'k, 'b> {
+    fn new(kit: &'k mut Kit<'b>, dtype: DType, choices: &'static [usize], is_block: bool) -> Self {
+        Self { kit, dtype, choices, is_block, extents: Vec::new(), inputs: Vec::new(), used: 0 }
+    }
+}
+
+/// What, how many, the steps in each, the first input's rank, and the extents.
+type Family = (&'static str, usize, usize, Range<usize>, &'static [usize]);
+
+fn families(kit: &Kit<'_>) -> [Family; 5] {
     let has_blocks = kit.info.hints.cache_bytes > 0;
-    // What, how many, the steps in each, the first input's rank, and the extents.
-    let families: [(_, _, _, _, &[usize]); 5] = [
+    [
         ("pairs", 24, 1, 0..4, &[0, 1, 1, 2, 2, 3, 4, 5, 7]),
         ("pairs", 6, 1, 2..4, &[3, 8, 17]),
         ("pairs", 6, 1, 8..12, &[2]),
         ("programs", 8, 3, 2..5, &[1, 2, 3, 4]),
         ("blocks", if has_blocks { 8 } else { 0 }, 3, 2..5, &[2, 3, 4]),
-    ];
+    ]
+}
+
+pub(super) fn programs(kit: &mut Kit<'_>) {
     for &dtype in &kit.info.dtypes {
-        for (family, count, length, rank, choices) in families.clone() {
+        for (family, count, length, rank, choices) in families(kit) {
             let what = format!("{} {family}", if dtype.is_integer() { "integer" } else { "floating" });
             for round in 0..if dtype.is_integer() { count / 6 } else { count } {
-                let chain = Chain {
-                    kit,
-                    dtype,
-                    choices,
-                    is_block: family == "blocks",
-                    extents: Vec::new(),
-                    inputs: Vec::new(),
-                    used: 0,
-                };
-                match chain.build(length, rank.clone()) {
+                match Chain::new(kit, dtype, choices, family == "blocks").build(length, rank.clone()) {
                     Ok((program, arrays)) => check(kit, &what, &program, arrays, round),
                     Err(error) => kit.case(&what, &"the kit's own program", |_| Err(error.into())),
                 }
@@ -163,6 +165,57 @@ pub(super) fn programs(kit: &mut Kit<'_>) {
         }
     }
     infinities::programs(kit);
+}
+
+/// The same programs in each other semiring that the backend declares.
+pub(super) fn semirings(kit: &mut Kit<'_>) {
+    let info = kit.info;
+    kit.note_undeclared(&Semiring::ALL[1..], &info.semirings);
+    for &semiring in info.semirings.iter().filter(|&&semiring| semiring != Semiring::SumProduct) {
+        for &dtype in info.dtypes.iter().filter(|&&dtype| semiring.check_dtype(dtype).is_ok()) {
+            for (family, count, length, rank, choices) in families(kit) {
+                let what = format!("{semiring} {family}");
+                for round in 0..count / 2 {
+                    let built = Chain::new(kit, dtype, choices, family == "blocks").build(length, rank.clone());
+                    match built.and_then(|(program, arrays)| Ok((program.over(semiring)?, arrays))) {
+                        Ok((program, arrays)) => check_semiring(kit, &what, &program, arrays, round),
+                        Err(error) => kit.case(&what, &"the kit's own program", |_| Err(error.into())),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The operands lie far on the side of the semiring's zero, so that a stray 0 among the terms shows, and many
+/// are that zero itself. Every third case has NaN and both infinities too.
+fn check_semiring(kit: &mut Kit<'_>, what: &str, program: &Program, mut arrays: Vec<Array>, round: usize) {
+    let zero = program.semiring().zero();
+    let shift = zero.clamp(-1000.0, 1000.0);
+    let zeros_in_eight = if program.semiring() == Semiring::Boolean { 5 } else { 1 };
+    for array in &mut arrays[1..] {
+        for offset in 0..array.len() {
+            let value = if kit.rng.u8(..8) < zeros_in_eight { zero } else { array.get(offset).to::<f64>() + shift };
+            array.set(offset, value.into());
+        }
+        if round % 3 == 2 {
+            *array = array.clone().with_extremes(&mut kit.rng);
+        }
+    }
+    let adds = kit.rng.bool();
+    let held = if program.semiring() == Semiring::Boolean { 1.0 } else { 2.0 * shift };
+    let old = [zero, held].into_iter().cycle().map(Scalar::Real);
+    arrays[0] = if adds { arrays[0].clone().filled(old) } else { arrays[0].clone().poisoned() };
+    if program.as_pair().is_some() {
+        kit.case(what, &"a lone pair", |backend| {
+            let is_declined = matches!(backend.prepare(program, &[]), Err(Error::Declined { .. }));
+            ensure(!is_declined, || "it was declined, though the semiring is declared".into())
+        });
+    }
+    let factors = [Scalar::ONE, if adds { Scalar::ONE } else { Scalar::ZERO }];
+    let is_rounded = program.semiring() == Semiring::LogSumExp;
+    let tolerance = if is_rounded { Tolerance::EachElement } else { Tolerance::Exact };
+    check_program(kit, what, program, &arrays, factors, tolerance, round);
 }
 
 fn check(kit: &mut Kit<'_>, what: &str, program: &Program, mut arrays: Vec<Array>, round: usize) {

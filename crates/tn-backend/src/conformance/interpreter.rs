@@ -3,7 +3,7 @@
 use super::array::Array;
 use crate::contraction::{Axis, Pair, Place, Program, Stage, Step};
 use crate::element::scaled;
-use crate::{Element, Scalar, with_element};
+use crate::{Element, Scalar, Semiring, with_element};
 
 /// Output 0, which is the first array, after a run on the others as inputs.
 pub(super) fn interpret(program: &Program, arrays: &[Array], factors: [Scalar; 2]) -> Array {
@@ -14,6 +14,7 @@ struct Machine<T> {
     /// The output, the inputs, the arena and the scratch area, each with the offset of its origin.
     areas: Vec<(Vec<T>, usize)>,
     factors: [T; 2],
+    semiring: Semiring,
 }
 
 impl<T: Element> Machine<T> {
@@ -23,7 +24,7 @@ impl<T: Element> Machine<T> {
         };
         // A scratch area is part of the arena, so it is no longer.
         let own = [(); 2].map(|()| (vec![T::ZERO; program.arena_len()], 0));
-        Self { areas: arrays.iter().map(area).chain(own).collect(), factors: factors.map(Scalar::to) }
+        Self { areas: arrays.iter().map(area).chain(own).collect(), factors: factors.map(Scalar::to), semiring: program.semiring() }
     }
 
     fn run(mut self, program: &Program, output: &Array) -> Array {
@@ -66,11 +67,29 @@ impl<T: Element> Machine<T> {
                 .map(|(each, &index)| each.strides[x] * index as isize)
                 .sum::<isize>()
         };
-        self.contract(
+        let contract = if self.semiring == Semiring::SumProduct { Self::contract } else { Self::contract_over };
+        contract(
+            self,
             pair,
             located.map(|(area, _)| area),
             [0, 1, 2].map(|x| located[x].1 as isize + moved(x)),
         );
+    }
+
+    /// [`contract`](Self::contract) in any other semiring.
+    fn contract_over(&mut self, pair: &Pair, [a, b, result]: [usize; 3], origins: [isize; 3]) {
+        let kept = &pair.axes()[..pair.axes().len() - pair.summed().len()];
+        let (semiring, terms) = (self.semiring, offsets(pair.summed(), [0; 3]));
+        let adds = result == 0 && self.factors[1] != T::ZERO;
+        for at in offsets(kept, origins) {
+            let read = |area: usize, offset: isize| self.areas[area].0[offset as usize].into().to::<f64>();
+            let start = if adds { read(result, at[2]) } else { semiring.zero() };
+            let sum = terms.iter().fold(start, |sum, term| {
+                let factor = if pair.has_b() { read(b, at[1] + term[1]) } else { semiring.one() };
+                semiring.add(sum, semiring.multiply(read(a, at[0] + term[0]), factor))
+            });
+            self.areas[result].0[at[2] as usize] = Scalar::Real(semiring.add(semiring.zero(), sum)).to();
+        }
     }
 
     fn contract(&mut self, pair: &Pair, [a, b, result]: [usize; 3], origins: [isize; 3]) {

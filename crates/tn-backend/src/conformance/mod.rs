@@ -36,7 +36,7 @@ enum Method {
 
 type Cases = fn(&mut Kit<'_>);
 
-const SECTIONS: [(&str, Method, Cases); 10] = [
+const SECTIONS: [(&str, Method, Cases); 11] = [
     ("memory", Method::Required, memory::transfers),
     ("map", Method::Required, arithmetic::maps),
     ("reduce", Method::Required, arithmetic::reductions),
@@ -47,6 +47,7 @@ const SECTIONS: [(&str, Method, Cases); 10] = [
     ("random", Method::Optional, indexing::random_fills),
     ("streams", Method::Optional, memory::streams),
     ("factorise", Method::Optional, factorisations::all),
+    ("semirings", Method::Optional, contraction::semirings),
 ];
 
 /// Runs every case that the backend's [`Info`](crate::Info) covers. A panic counts as a failure.

@@ -2,10 +2,12 @@
 //!
 //! tn offers [`Backend::prepare`](crate::Backend::prepare) a whole [`Program`]. If the backend
 //! declines, tn offers each step alone (see [`Program::as_pair`]), and does those that are declined
-//! too with `map`, `reduce` and `gemm`.
+//! too with `map`, `reduce` and `gemm`. Those are for sum-product only, so a backend that declares another
+//! [`Semiring`](crate::Semiring) must accept lone steps in it.
 
 mod pair;
 mod program;
+mod reference;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -13,6 +15,7 @@ mod walks;
 
 pub use pair::Pair;
 pub use program::{Block, Loop, Program, Stage, Step};
+pub(crate) use reference::ReferencePair;
 pub use run::{Prepared, Run, Signature, StepProfile};
 pub use tn_dims::{Axis, Place};
 

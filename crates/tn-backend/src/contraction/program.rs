@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tn_dims::{Axis, Place};
 
 use super::pair::{Pair, layout, reach};
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Result, Semiring};
 
 /// A loop of a [`Block`], as one of its steps sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -222,6 +222,7 @@ type Accesses = SmallVec<[Access; 3]>;
 #[derive(Clone, Debug)]
 pub struct Program {
     dtype: DType,
+    semiring: Semiring,
     stages: Vec<Stage>,
     arena_len: usize,
     operands: Vec<(Place, Range<isize>)>,
@@ -281,6 +282,7 @@ impl Program {
         }
         Ok(Self {
             dtype,
+            semiring: Semiring::SumProduct,
             stages,
             arena_len,
             operands: operands.into_iter().collect(),
@@ -306,12 +308,25 @@ impl Program {
         operands.retain(|operand| !operand.1.is_empty() && (has_b || operand.0 != Place::Input(1)));
         Self {
             dtype,
+            semiring: Semiring::SumProduct,
             stages: vec![Stage::Step(step)],
             arena_len: 0,
             operands,
             is_on_one_thread: false,
             is_for_one_run: false,
         }
+    }
+
+    /// The same steps with the sum and the product of this semiring. Only a backend that
+    /// [declares](crate::Info::semirings) it may be offered the program.
+    pub fn over(self, semiring: Semiring) -> Result<Self> {
+        semiring.check_dtype(self.dtype)?;
+        Ok(Self { semiring, ..self })
+    }
+
+    /// What the steps mean by a sum and by a product.
+    pub fn semiring(&self) -> Semiring {
+        self.semiring
     }
 
     /// Says that each run will be one of several [tasks](crate::Backend::run_tasks), with one thread to itself.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::walks::Walks;
 use super::{Place, Program};
 use crate::error::check_type;
-use crate::{Buffer, DType, Error, Layout, Result, Scalar, View, ViewMut};
+use crate::{Buffer, DType, Error, Layout, Result, Scalar, Semiring, View, ViewMut};
 
 /// A backend's workspace starts on such a boundary of the arena.
 const WORKSPACE_ALIGN: usize = 256;
@@ -52,6 +52,7 @@ impl StepProfile {
 #[derive(Debug, PartialEq, Eq)]
 struct Needs {
     dtype: DType,
+    semiring: Semiring,
     operands: Vec<(Place, Range<isize>)>,
     walks: Walks,
     workspace: Range<usize>,
@@ -68,6 +69,7 @@ impl Signature {
         let start = if workspace == 0 { used } else { used.next_multiple_of(WORKSPACE_ALIGN) };
         Ok(Self(Arc::new(Needs {
             dtype: program.dtype(),
+            semiring: program.semiring(),
             operands: program.operands().to_vec(),
             walks: Walks::of(program),
             workspace: start..start.saturating_add(workspace),
@@ -139,8 +141,16 @@ impl<'r, 'a> Run<'r, 'a> {
 
     /// Sets `alpha` and `beta`, which must be values that the element type can take. A `beta` of 0
     /// never reads the outputs.
+    ///
+    /// In any semiring but sum-product, `alpha` is 1 and `beta` is a switch: with 1, each output becomes the
+    /// semiring's sum of the result and what it held.
     pub fn scaled(self, alpha: impl Into<Scalar>, beta: impl Into<Scalar>) -> Result<Self> {
         let (dtype, factors) = (self.signature.0.dtype, [alpha.into(), beta.into()]);
+        let semiring = self.signature.0.semiring;
+        let is_switch = factors[0].is_one() && (factors[1].is_zero() || factors[1].is_one());
+        if semiring != Semiring::SumProduct && !is_switch {
+            return Err(Error::invalid(semiring.name(), "alpha must be 1, and beta 0 or 1"));
+        }
         match factors.iter().find(|factor| factor.widen(dtype).kind() != dtype.kind()) {
             Some(factor) => {
                 Err(Error::invalid("contraction", format!("the factor {factor} is not a value of {dtype}")))

@@ -161,7 +161,7 @@ impl Blocker<'_> {
             |vectors: usize| (vectors * width) >> run.trailing_zeros().min((vectors * width).ilog2());
         let long = self.view.lanes.kind == Kind::Broadcast
             && whole[last] * run >= LONG_LANE_BLOCKS * self.threads * MOST_ROWS * width;
-        let granules = [granule(if long { shape.count / REGISTERS_PER_ROW } else { 1 }), granule(1)];
+        let granules = [granule(if long { shape.count.div_ceil(REGISTERS_PER_ROW) } else { 1 }), granule(1)];
         growth.granules[last] =
             granules.into_iter().find(|granule| run * granule <= MOST_GRANULE_VECTORS * width).unwrap_or(1);
         while growth.extents[last] < whole[last].min(growth.granules[last].max(width.div_ceil(run))) {

@@ -154,8 +154,9 @@ impl Finish {
     ) {
         // SAFETY: a short vector is masked to `words`.
         unsafe {
-            let beta = if store == Store::Scale { self.beta.as_ref() } else { None };
-            if matches!(store, Store::Scale | Store::ScaleAndAdd) {
+            // No other semiring has factors.
+            let beta = if R::IS_SUM_PRODUCT && store == Store::Scale { self.beta.as_ref() } else { None };
+            if R::IS_SUM_PRODUCT && matches!(store, Store::Scale | Store::ScaleAndAdd) {
                 value = self.alpha.times::<R, D>(value);
             }
             if beta.is_some() || matches!(store, Store::Add | Store::ScaleAndAdd) {

@@ -5,9 +5,13 @@
 //! combines them at the end, where conjugation is only a change of signs.
 #![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll into registers")]
 
+use tn_backend::Semiring;
+
 use super::Number;
 use super::finish::{Finish, Store};
-use crate::isa::{ForRegister, Register, VectorKernel, Wrapping, prefetch};
+use crate::isa::{
+    Boolean, ForRegister, LogSumExp, Over, Register, Tropical, VectorKernel, Wrapping, prefetch,
+};
 use crate::tiling::Prefetchers;
 
 /// What the lanes of a vector run over.
@@ -29,11 +33,12 @@ impl Kind {
     pub(super) const fn most_columns(self, rows: usize, complex: bool, registers: usize) -> usize {
         let sums_per_column = if complex { 2 * rows } else { rows };
         let fitting = registers.saturating_sub(rows + 2) / sums_per_column;
+        let fitting_rows = registers.div_ceil(REGISTERS_PER_ROW);
         // Shapes that would add code and little speed are left out.
         let (most_rows, most) = match self {
-            Kind::Broadcast => (registers / REGISTERS_PER_ROW, if complex { 4 } else { 8 }),
+            Kind::Broadcast => (fitting_rows, if complex { 4 } else { 8 }),
             Kind::Paired => (if registers > 8 { 4 } else { 2 }, 1),
-            Kind::Lanewise | Kind::Dot => (registers / REGISTERS_PER_ROW, if complex { 2 } else { 4 }),
+            Kind::Lanewise | Kind::Dot => (fitting_rows, if complex { 2 } else { 4 }),
         };
         if rows > most_rows {
             0
@@ -157,7 +162,11 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
                 }
                 let mut a = [R::zero(); M];
                 for i in 0..M {
-                    a[i] = Self::load::<R, MASKED>(block.a[i].wrapping_offset(in_a), block.masks[i]);
+                    let from = block.a[i].wrapping_offset(in_a);
+                    a[i] = match Self::DOT && MASKED {
+                        true => R::load_terms::<D>(from, block.masks[i]),
+                        false => Self::load::<R, MASKED>(from, block.masks[i]),
+                    };
                 }
                 for j in 0..N {
                     let from = block.b[j].wrapping_offset(in_b);
@@ -383,6 +392,17 @@ impl Lookup {
         shapes!(Broadcast Lanewise Paired Dot);
         unreachable!("shapes come from `most_columns`")
     }
+
+    fn of_reals<R: Register, const D: bool>(self) -> Code {
+        match self.number.semiring {
+            Semiring::SumProduct => self.of_kind::<R, D, false>(),
+            Semiring::MaxPlus => self.of_kind::<Over<R, Tropical<true>, D>, D, false>(),
+            Semiring::MinPlus => self.of_kind::<Over<R, Tropical<false>, D>, D, false>(),
+            Semiring::LogSumExp => self.of_kind::<Over<R, LogSumExp, D>, D, false>(),
+            Semiring::Boolean => self.of_kind::<Over<R, Boolean, D>, D, false>(),
+            other => unreachable!("there are no kernels for {other}"),
+        }
+    }
 }
 
 impl ForRegister for Lookup {
@@ -392,9 +412,9 @@ impl ForRegister for Lookup {
         match (self.number.double, self.number.complex) {
             (false, _) if self.number.integer => self.of_kind::<Wrapping<R>, false, false>(),
             (true, _) if self.number.integer => self.of_kind::<Wrapping<R>, true, false>(),
-            (false, false) => self.of_kind::<R, false, false>(),
+            (false, false) => self.of_reals::<R, false>(),
             (false, true) => self.of_kind::<R, false, true>(),
-            (true, false) => self.of_kind::<R, true, false>(),
+            (true, false) => self.of_reals::<R, true>(),
             (true, true) => self.of_kind::<R, true, true>(),
         }
     }

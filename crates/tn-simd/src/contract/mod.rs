@@ -21,8 +21,9 @@ pub(crate) use finish::Scale;
 use packed::Packed;
 use tiled::Tiled;
 use tiny::Tiny;
+use tn_backend::Semiring;
 
-use crate::isa::{Isa, Shape, WRAPPING_REGISTERS};
+use crate::isa::{Isa, Shape, WRAPPING_REGISTERS, tiled_registers};
 use crate::pool::Pool;
 use crate::tiling::{Address, ByteAxis, PerAxis};
 use crate::transpose::Transpose;
@@ -37,12 +38,14 @@ const TINY_WORK: usize = 64;
 /// The strategies that autotuning may try for a step.
 pub(crate) const VARIANTS: usize = 3;
 
-/// One of the four floating types, or an integer of 32 or 64 bits.
+/// One of the four floating types, or an integer of 32 or 64 bits, and its arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Number {
     pub double: bool,
     pub complex: bool,
     pub integer: bool,
+    /// Only real floating types have any but sum-product.
+    pub semiring: Semiring,
 }
 
 impl Number {
@@ -50,8 +53,23 @@ impl Number {
         4 << (usize::from(self.double) + usize::from(self.complex))
     }
 
-    /// The address of a constant 1, which stands in for a missing `b`. It is never written.
+    /// The address of the semiring's zero. It is never written.
+    fn zero(self) -> *mut u8 {
+        static SINGLE: [f32; 4] = [f32::NEG_INFINITY, f32::INFINITY, 0.0, 0.0];
+        static DOUBLE: [f64; 4] = [f64::NEG_INFINITY, f64::INFINITY, 0.0, 0.0];
+        let at = DOUBLE.iter().position(|&zero| zero == self.semiring.zero()).expect("every zero is listed");
+        if self.double {
+            DOUBLE[at..].as_ptr().cast_mut().cast()
+        } else {
+            SINGLE[at..].as_ptr().cast_mut().cast()
+        }
+    }
+
+    /// The address of the semiring's one, which stands in for a missing `b`. It is never written.
     fn one(self) -> *mut u8 {
+        if self.semiring.one() == 0.0 {
+            return Self { semiring: Semiring::SumProduct, ..self }.zero();
+        }
         static SINGLE: [f32; 2] = [1.0, 0.0];
         static DOUBLE: [f64; 2] = [1.0, 0.0];
         static SHORT: u32 = 1;
@@ -67,7 +85,11 @@ impl Number {
     /// What planning needs to know of the registers in which this type is multiplied.
     fn registers(self, isa: Isa) -> Shape {
         let shape = isa.shape();
-        if self.integer { Shape { count: WRAPPING_REGISTERS, ..shape } } else { shape }
+        match self.semiring {
+            Semiring::SumProduct if self.integer => Shape { count: WRAPPING_REGISTERS, ..shape },
+            Semiring::SumProduct => shape,
+            semiring => Shape { count: tiled_registers(semiring), ..shape },
+        }
     }
 }
 
@@ -144,7 +166,6 @@ pub(crate) struct Contraction {
 
 impl Contraction {
     pub(crate) fn new(mut problem: Problem, isa: Isa, threads: usize) -> Self {
-        static ZERO: [f64; 2] = [0.0; 2];
         let mut constants = [None, (!problem.has_b).then(|| Address(problem.number.one()))];
         if problem.axes.iter().any(|axis| axis.extent == 0 && axis.strides[C] != 0) {
             return Self { method: Method::Nothing, transpose: None, constants };
@@ -153,9 +174,11 @@ impl Contraction {
             // An empty sum is zero times zero, at every element of the result.
             problem.axes.retain(|axis| axis.strides[C] != 0);
             problem.axes.iter_mut().for_each(|axis| axis.strides[..C].fill(0));
-            constants = [Some(Address(ZERO.as_ptr().cast_mut().cast())); 2];
+            constants = [Some(Address(problem.number.zero())); 2];
         }
+        // In another semiring even a copy has work to do, since it must give no NaN, or only 0 and 1.
         let permutes = !problem.has_b
+            && problem.number.semiring == Semiring::SumProduct
             && !problem.conj[A]
             && constants[A].is_none()
             && problem.axes.iter().all(|axis| axis.strides[C] != 0);
@@ -179,8 +202,8 @@ impl Contraction {
 
     /// Where packing is expected to be faster, it is variant 0, and the tiled strategies follow it.
     fn packed(problem: &mut Problem, isa: Isa, threads: usize) -> Option<Packed> {
-        // Multiplying integers takes so long that packing saves little.
-        if problem.number.integer {
+        // Multiplying integers takes so long that packing saves little, and so do exponentials.
+        if problem.number.integer || problem.number.semiring == Semiring::LogSumExp {
             return None;
         }
         if problem.is_for_one_run && problem.has_b {

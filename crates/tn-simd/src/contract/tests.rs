@@ -95,7 +95,12 @@ fn same_numbers(x: &[u8], y: &[u8], number: Number) -> bool {
 fn check(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
     let rng = &mut Rng::with_seed(seed);
     let integer = seed % 7 == 3;
-    let number = Number { double: rng.bool(), complex: rng.bool() && !integer, integer };
+    let number = Number {
+        double: rng.bool(),
+        complex: rng.bool() && !integer,
+        integer,
+        semiring: Semiring::SumProduct,
+    };
     let has_b = rng.u8(..4) > 0;
     let axes = random_axes(rng, number.bytes(), volume, has_b);
     check_axes(seed, rng, Problem::new(number, axes, [false; 2], has_b), pool, false)
@@ -166,6 +171,93 @@ fn check_axes(seed: u64, rng: &mut Rng, problem: Problem, pool: &Pool, is_packed
     Isa::available().chain(lacks_wide.then_some(Isa::SIMULATED)).map(run).collect()
 }
 
+/// Checks one random case in another semiring. The numbers lie far on the side of its zero, so that a stray 0 among
+/// the terms shows, and some are infinite or NaN.
+fn check_semiring(seed: u64, volume: usize, pool: &Pool) -> Vec<String> {
+    let rng = &mut Rng::with_seed(seed);
+    let semiring = Semiring::ALL[1 + seed as usize % (Semiring::ALL.len() - 1)];
+    let number = Number { double: rng.bool(), complex: false, integer: false, semiring };
+    let (has_b, adds) = (rng.u8(..4) > 0, rng.bool());
+    let axes = random_axes(rng, number.bytes(), volume, has_b);
+    let terms = offsets(axes.iter().filter(|axis| axis.strides[C] == 0).copied());
+    let [a, b, mut c] = [A, B, C].map(|x| {
+        let mut operand = Operand::new(rng, &axes, x, number);
+        for value in &mut operand.values {
+            value.re = match rng.usize(..16 * terms.len()) {
+                _ if semiring == Semiring::Boolean => {
+                    value.re * f64::from(rng.usize(..=terms.len().isqrt()) == 0)
+                }
+                0 => f64::NAN,
+                1 => -semiring.zero(),
+                draw if draw % 8 == 2 => semiring.zero(),
+                _ => semiring.zero().clamp(-1000.0, 1000.0) + f64::from(rng.i8(..)) / 8.0,
+            };
+        }
+        Operand { memory: Fenced::new(&encode(&operand.values, number)), ..operand }
+    });
+
+    let index = |operand: &Operand, offset: isize| (operand.origin + offset) as usize / number.bytes();
+    let read = |operand: &Operand, offset| operand.values[index(operand, offset)].re;
+    let mut expected: Vec<f64> = c.values.iter().map(|value| value.re).collect();
+    for at in offsets(axes.iter().filter(|axis| axis.strides[C] != 0).copied()) {
+        let old = if adds { read(&c, at[C]) } else { semiring.zero() };
+        expected[index(&c, at[C])] = terms.iter().fold(old, |sum, term| {
+            let factor = if has_b { read(&b, at[B] + term[B]) } else { semiring.one() };
+            semiring.add(sum, semiring.multiply(read(&a, at[A] + term[A]), factor))
+        });
+    }
+
+    let scale = Scale::new([1.into(), i32::from(adds).into()]);
+    let mut problem = Problem::new(number, axes, [false; 2], has_b);
+    problem.variant = rng.usize(..2 * VARIANTS).saturating_sub(VARIANTS);
+    problem.is_for_one_run = rng.u8(..4) == 0;
+    let precision = match semiring {
+        Semiring::LogSumExp if number.double => 1e-13,
+        Semiring::LogSumExp => 1e-6,
+        _ => 0.0,
+    };
+    let run = |isa: Isa| {
+        c.memory = Fenced::new(&encode(&c.values, number));
+        let contraction = Contraction::new(problem.clone(), isa, pool.threads());
+        let workspace = Fenced::new(&vec![0xff; contraction.workspace(pool.threads())]);
+        let operands = [&a, &b, &c].map(|operand| operand.memory.start().wrapping_offset(operand.origin));
+        // SAFETY: each operand was sized for its axes, and the workspace as asked.
+        unsafe { contraction.run(Some(pool), operands, workspace.start(), &scale, None) };
+        for (bytes, &wanted) in c.memory.bytes().chunks(number.bytes()).zip(&expected) {
+            let found: f64 = match number.double {
+                true => bytemuck::pod_read_unaligned(bytes),
+                false => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
+            };
+            let is_near = wanted.is_finite() && (found - wanted).abs() <= precision * wanted.abs();
+            assert!(
+                is_near || found.total_cmp(&wanted).is_eq(),
+                "seed {seed}, {isa:?}, {}: {found} is not {wanted} in {problem:?}",
+                contraction.name()
+            );
+        }
+        format!("{semiring} {}", contraction.name())
+    };
+    let lacks_wide = Isa::available().all(|isa| isa.shape().bytes < Isa::SIMULATED.shape().bytes);
+    Isa::available().chain(lacks_wide.then_some(Isa::SIMULATED)).map(run).collect()
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn other_semirings_match_their_definition_in_every_kernel() {
+    let pools = [1, 3].map(Pool::new);
+    let small = (0..rounds(600)).flat_map(|seed| check_semiring(seed, 1 << (seed % 13), &pools[0]));
+    let large =
+        (0..rounds(16)).flat_map(|seed| check_semiring(1 << 32 | seed, 1 << (15 + seed % 3), &pools[1]));
+    let names: Vec<String> = small.chain(large).collect();
+    for &semiring in &Semiring::ALL[1..] {
+        let packed = (semiring != Semiring::LogSumExp).then_some("packed");
+        for kernel in ["tiny", "broadcast", "lanewise", "paired", "dot"].into_iter().chain(packed) {
+            let wanted = format!("{semiring} {kernel}");
+            assert!(names.iter().any(|name| name.starts_with(&wanted)), "{wanted} never ran");
+        }
+    }
+}
+
 /// `TN_TEST_ROUNDS` multiplies the number of cases. Miri, which is far slower, gets a tenth of them.
 fn rounds(usual: u64) -> u64 {
     let usual = if cfg!(miri) { usual / 10 } else { usual };
@@ -201,7 +293,12 @@ fn packed_products_match_in_any_layout() {
     let pool = Pool::new(1);
     for seed in 0..rounds(300) {
         let rng = &mut Rng::with_seed(seed);
-        let number = Number { double: rng.bool(), complex: rng.bool(), integer: false };
+        let number = Number {
+            double: rng.bool(),
+            complex: rng.bool(),
+            integer: false,
+            semiring: Semiring::SumProduct,
+        };
         let axes = random_axes(rng, number.bytes(), 1 << (seed % 15), true);
         check_axes(seed, rng, Problem::new(number, axes, [false; 2], true), &pool, true);
     }
@@ -222,7 +319,12 @@ fn packed_products_of_many_blocks_match_on_several_threads() {
     ];
     for (seed, extents) in (0..rounds(12)).zip(cases.into_iter().cycle()) {
         let rng = &mut Rng::with_seed(seed);
-        let number = Number { double: seed / 6 % 2 == 0, complex: rng.bool(), integer: false };
+        let number = Number {
+            double: seed / 6 % 2 == 0,
+            complex: rng.bool(),
+            integer: false,
+            semiring: Semiring::SumProduct,
+        };
         let mut axes: PerAxis<_> =
             extents.iter().map(|&extent| ByteAxis { extent, strides: [0; 3] }).collect();
         for x in [A, B, C] {

@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 use num_traits::{AsPrimitive, Float};
-use tn_backend::Element;
+use tn_backend::{Element, Semiring};
 
 use super::finish::Scale;
 use super::{C, Problem};
@@ -17,13 +17,17 @@ pub(super) struct Tiny {
     sums: Vec<[isize; 2]>,
     conj: [bool; 2],
     has_b: bool,
+    semiring: Semiring,
 }
 
 impl Tiny {
     pub(super) fn new(problem: &Problem) -> Self {
         let kept = problem.axes.iter().filter(|axis| axis.strides[C] != 0).copied();
         let summed = problem.axes.iter().filter(|axis| axis.strides[C] == 0);
+        let semiring = problem.number.semiring;
         let code: Code = match (problem.number.double, problem.number.complex) {
+            (false, _) if semiring != Semiring::SumProduct => run_over::<f32>,
+            (true, _) if semiring != Semiring::SumProduct => run_over::<f64>,
             (false, _) if problem.number.integer => run_wrapping::<u32>,
             (true, _) if problem.number.integer => run_wrapping::<u64>,
             (false, false) => run::<f32, false>,
@@ -34,7 +38,7 @@ impl Tiny {
         let sums = offsets(
             summed.map(|axis| ByteAxis { extent: axis.extent, strides: [axis.strides[0], axis.strides[1]] }),
         );
-        Self { code, results: offsets(kept), sums, conj: problem.conj, has_b: problem.has_b }
+        Self { code, results: offsets(kept), sums, conj: problem.conj, has_b: problem.has_b, semiring }
     }
 
     /// # Safety
@@ -117,5 +121,43 @@ where
         }
         // SAFETY: `Tiny::new` listed only offsets of the result's elements.
         unsafe { *c.wrapping_offset(result[C]).cast::<T>() = sum };
+    }
+}
+
+/// # Safety
+/// As for [`Tiny::run`], and the elements are of type `F`.
+unsafe fn run_over<F: Float + 'static>(tiny: &Tiny, [a, b, c]: [*mut u8; 3], scale: &Scale)
+where
+    f64: AsPrimitive<F>,
+{
+    // SAFETY: the tables hold the problem's offsets.
+    let read = |from: *mut u8, offset: isize| unsafe { *from.wrapping_offset(offset).cast::<F>() };
+    let zero: F = tiny.semiring.zero().as_();
+    // A term that is NaN fails each comparison, and so counts as zero.
+    let greater = |sum: F, term: F| if term > sum { term } else { sum };
+    let lesser = |sum: F, term: F| if term < sum { term } else { sum };
+    let adds = scale.reads();
+    for result in &tiny.results {
+        let old = if adds { read(c, result[C]) } else { zero };
+        let mut factors =
+            tiny.sums.iter().map(|term| (read(a, result[0] + term[0]), read(b, result[1] + term[1])));
+        let terms = factors.clone().map(|(x, y)| x + y);
+        let sum = match tiny.semiring {
+            Semiring::MaxPlus => terms.fold(greater(zero, old), greater),
+            Semiring::MinPlus => terms.fold(lesser(zero, old), lesser),
+            Semiring::LogSumExp => {
+                let greatest = terms.clone().fold(greater(zero, old), greater);
+                let counting = terms.chain([old]).filter(|&term| term > zero);
+                let weight = || counting.fold(F::zero(), |weight, term| weight + (term - greatest).exp());
+                if greatest.is_finite() { greatest + weight().ln() } else { greatest }
+            }
+            Semiring::Boolean => {
+                let is_true = old != zero || factors.any(|(x, y)| x != zero && y != zero);
+                if is_true { F::one() } else { zero }
+            }
+            other => unreachable!("there is no loop for {other}"),
+        };
+        // SAFETY: `Tiny::new` listed only offsets of the result's elements.
+        unsafe { *c.wrapping_offset(result[C]).cast::<F>() = sum };
     }
 }

@@ -15,7 +15,7 @@ const INVERSE_FACTORIALS: [f64; 18] = {
 macro_rules! functions {
     ($module:ident: $float:ident, $bits:ident, exp to degree $exp:literal, ln to $ln:literal terms,
      ln 2 is $ln2_high:literal + $ln2_low:literal) => {
-        pub(super) mod $module {
+        pub(crate) mod $module {
             use std::$float::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
             use tn_backend::Complex;
@@ -63,6 +63,13 @@ macro_rules! functions {
                 // Two steps, since `2^k` alone may be out of range where the result is not.
                 let half = nearest(0.5 * k);
                 (1.0 + p) * power_of_two(half) * power_of_two(k - half)
+            }
+
+            /// [`exp`] of a number whose exponential is neither infinite nor subnormal.
+            #[inline(always)]
+            pub(crate) fn exp_within_range<const FMA: bool>(x: $float) -> $float {
+                let (k, p) = exp_parts::<FMA>(x);
+                mul_add::<FMA>(power_of_two(k), p, power_of_two(k))
             }
 
             #[inline(always)]

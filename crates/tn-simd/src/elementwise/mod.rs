@@ -8,7 +8,7 @@ mod block_fold;
 mod chain;
 mod loops;
 mod map;
-mod math;
+pub(crate) mod math;
 mod random;
 mod reduce;
 #[cfg(test)]

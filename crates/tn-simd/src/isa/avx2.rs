@@ -28,6 +28,7 @@ fn pin(mut value: __m256) -> __m256 {
 impl Register for Avx2 {
     const WORDS: usize = 8;
     const COUNT: usize = 16;
+    const HAS_FMA: bool = true;
     type Mask = __m256i;
 
     #[target_feature(enable = "avx2,fma")]
@@ -67,6 +68,8 @@ impl Register for Avx2 {
         fn pinned(self) -> Self { Self(pin(self.0)) }
         fn add<const D>(self, other: Self) -> Self { either!(_mm256_add_pd, _mm256_add_ps, self, other) }
         fn mul<const D>(self, other: Self) -> Self { either!(_mm256_mul_pd, _mm256_mul_ps, self, other) }
+        fn greater<const D>(self, other: Self) -> Self { either!(_mm256_max_pd, _mm256_max_ps, self, other) }
+        fn lesser<const D>(self, other: Self) -> Self { either!(_mm256_min_pd, _mm256_min_ps, self, other) }
         fn mul_add<const D>(self, factor: Self, addend: Self) -> Self {
             either!(_mm256_fmadd_pd, _mm256_fmadd_ps, self, factor, addend)
         }

@@ -40,6 +40,7 @@ fn pin(mut value: __m512) -> __m512 {
 impl Register for Avx512 {
     const WORDS: usize = 16;
     const COUNT: usize = 32;
+    const HAS_FMA: bool = true;
     const PICKS: bool = true;
     type Mask = __mmask16;
 
@@ -65,6 +66,8 @@ impl Register for Avx512 {
         fn pinned(self) -> Self { Self(pin(self.0)) }
         fn add<const D>(self, other: Self) -> Self { either!(_mm512_add_pd, _mm512_add_ps, self, other) }
         fn mul<const D>(self, other: Self) -> Self { either!(_mm512_mul_pd, _mm512_mul_ps, self, other) }
+        fn greater<const D>(self, other: Self) -> Self { either!(_mm512_max_pd, _mm512_max_ps, self, other) }
+        fn lesser<const D>(self, other: Self) -> Self { either!(_mm512_min_pd, _mm512_min_ps, self, other) }
         fn mul_add<const D>(self, factor: Self, addend: Self) -> Self {
             either!(_mm512_fmadd_pd, _mm512_fmadd_ps, self, factor, addend)
         }

@@ -11,6 +11,7 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod semirings;
 #[cfg(test)]
 mod simulated;
 mod wrapping;
@@ -19,6 +20,7 @@ use std::io::Write;
 
 use once_cell::race::OnceBox;
 pub(crate) use portable::Portable;
+pub(crate) use semirings::{Boolean, LogSumExp, Over, Tropical, tiled_registers};
 pub(crate) use wrapping::{WRAPPING_REGISTERS, Wrapping};
 
 /// The names that `TN_ISA` takes on any processor, each with its rank.
@@ -38,6 +40,12 @@ pub(crate) trait Register: Copy {
     const WORDS: usize;
     /// How many registers a kernel can keep values in.
     const COUNT: usize;
+    /// How many the processor has, which is more where `COUNT` is kept low to save code.
+    const PHYSICAL_COUNT: usize = Self::COUNT;
+    /// Whether `add` and `mul` are those of ordinary arithmetic, on the bits that memory holds.
+    const IS_SUM_PRODUCT: bool = true;
+    /// Whether a fused multiply-add is one instruction.
+    const HAS_FMA: bool = false;
     /// Whether [`Register::pick`] is about as fast as a load.
     const PICKS: bool = false;
     /// Selects some words of a register.
@@ -46,12 +54,19 @@ pub(crate) trait Register: Copy {
     /// Runs `K` with the instruction set switched on. The arguments must be valid as `K` states.
     unsafe fn enter<K: VectorKernel>(arguments: &mut K::Arguments<'_>);
 
+    /// The sum of no terms.
     unsafe fn zero() -> Self;
     /// The mask of the first `words` words.
     unsafe fn mask(words: usize) -> Self::Mask;
     unsafe fn load(from: *const u8) -> Self;
     /// Words outside the mask are zero, and are not read.
     unsafe fn load_part(from: *const u8, mask: Self::Mask) -> Self;
+    /// [`Register::load_part`] for lanes that will be added up. Those outside the mask are [`Register::zero`].
+    #[inline(always)]
+    unsafe fn load_terms<const D: bool>(from: *const u8, mask: Self::Mask) -> Self {
+        // SAFETY: both methods require the same.
+        unsafe { Self::load_part(from, mask) }
+    }
     unsafe fn splat<const D: bool>(from: *const u8) -> Self;
     unsafe fn store(self, to: *mut u8);
     unsafe fn store_part(self, to: *mut u8, mask: Self::Mask);
@@ -74,6 +89,18 @@ pub(crate) trait Register: Copy {
     unsafe fn mul<const D: bool>(self, other: Self) -> Self;
     /// `self * factor + addend`.
     unsafe fn mul_add<const D: bool>(self, factor: Self, addend: Self) -> Self;
+    /// In each lane, `self` if it is greater, and else `other`, also where either is NaN.
+    #[inline(always)]
+    unsafe fn greater<const D: bool>(self, other: Self) -> Self {
+        // SAFETY: this needs only the instruction set, which every method of the trait requires.
+        unsafe { semirings::extreme::<Self, D, true>(self, other) }
+    }
+    /// In each lane, `self` if it is less, and else `other`, also where either is NaN.
+    #[inline(always)]
+    unsafe fn lesser<const D: bool>(self, other: Self) -> Self {
+        // SAFETY: this needs only the instruction set, which every method of the trait requires.
+        unsafe { semirings::extreme::<Self, D, false>(self, other) }
+    }
     /// Exchanges the two numbers of each pair.
     unsafe fn swap<const D: bool>(self) -> Self;
     /// The first number of each pair twice, and the second twice.

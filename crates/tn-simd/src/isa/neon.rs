@@ -18,6 +18,7 @@ macro_rules! either {
 impl Register for Neon {
     const WORDS: usize = 4;
     const COUNT: usize = 32;
+    const HAS_FMA: bool = true;
     type Mask = usize;
 
     #[target_feature(enable = "neon")]

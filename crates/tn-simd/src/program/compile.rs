@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tn_backend::contraction::{Block, Pair, Place, Program, Signature, Stage, Step};
-use tn_backend::{Error, Result};
+use tn_backend::{Error, Result, Semiring};
 
 use super::{BlockCode, Compiled, Slot, StageCode, StepCode};
 use crate::caches;
@@ -91,6 +91,7 @@ impl<'a> Compiler<'a> {
             threads,
             variant,
             is_for_one_run: self.program.is_for_one_run(),
+            semiring: self.semiring_of(step),
         };
         Ok(StepCode {
             number,
@@ -105,6 +106,15 @@ impl<'a> Compiler<'a> {
             is_cold: cold.contains(&true),
             writes_output: matches!(result, Place::Output(_)),
         })
+    }
+
+    /// Log-sum-exp has the products of max-plus, whose kernels are far quicker where nothing is added up.
+    fn semiring_of(&self, step: &Step) -> Semiring {
+        let may_add = !step.pair().summed().is_empty() || matches!(step.places().2, Place::Output(_));
+        match self.program.semiring() {
+            Semiring::LogSumExp if !may_add => Semiring::MaxPlus,
+            semiring => semiring,
+        }
     }
 
     fn kernel(&mut self, pair: &'a Pair, setting: Setting) -> Result<Arc<PreparedPair>> {

@@ -3,14 +3,20 @@
 //! It multiplies real numbers only. A complex column of `b` is two real ones, whose sums are combined at the end.
 #![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll into registers")]
 
+use std::ops::Range;
+
+use tn_backend::Semiring;
+
 use crate::contract::Number;
 use crate::contract::finish::{Finish, Store};
-use crate::isa::{ForRegister, LINE, Register, VectorKernel, WORD, prefetch};
+use crate::isa::{Boolean, ForRegister, LINE, Over, Register, Tropical, VectorKernel, WORD, prefetch};
 
 /// The real columns of a panel of `b`.
 pub(super) const COLUMNS: usize = 6;
 /// The terms in one round of the loop.
 const UNROLLED: usize = 4;
+/// The registers that another semiring needs beside its sums and vectors of `a`. With fewer, sums go to the stack.
+const SPARE_REGISTERS: usize = 4;
 /// From this many terms on, the result's lines are asked for before they are summed. Fewer would not hide the wait.
 const PREFETCHING_TERMS: usize = 20;
 
@@ -48,19 +54,24 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
     const REAL_BYTES: usize = if D { 8 } else { 4 };
     const PARTS: usize = if X { 2 } else { 1 };
 
-    /// Adds one term to the sums.
+    /// Adds one term to the sums of some columns.
     ///
     /// # Safety
     /// `a` is valid for `M` vectors, and `b` for `N` real numbers.
     #[inline(always)]
-    unsafe fn add_term<R: Register, const M: usize>(sums: &mut [[R; M]; N], a: *const u8, b: *const u8) {
+    unsafe fn add_term<R: Register, const M: usize>(
+        sums: &mut [[R; M]; N],
+        a: *const u8,
+        b: *const u8,
+        columns: Range<usize>,
+    ) {
         // SAFETY: this function requires the pointers' validity, and its caller has the instruction set.
         unsafe {
             let mut vectors = [R::zero(); M];
             for i in 0..M {
                 vectors[i] = R::load(a.add(i * R::WORDS * WORD));
             }
-            for j in 0..N {
+            for j in columns {
                 let factor = R::splat::<D>(b.add(j * Self::REAL_BYTES));
                 for i in 0..M {
                     sums[j][i] = vectors[i].mul_add::<D>(factor, sums[j][i]).pinned();
@@ -69,8 +80,42 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
         }
     }
 
-    /// The sums of the first `M` vectors of a panel of `a`, with one for each complex column first. Meanwhile it
-    /// fetches from `next` on, in steps of `stride`.
+    /// Adds all terms of a panel of `a` to the sums of some columns. Meanwhile it fetches from `next` on, in steps
+    /// of `stride`.
+    ///
+    /// # Safety
+    /// The [`Call`] is valid, and has that panel.
+    #[inline(always)]
+    unsafe fn add_terms<R: Register, const M: usize>(
+        sums: &mut [[R; M]; N],
+        columns: Range<usize>,
+        call: &Call<'_>,
+        panel: usize,
+        next: &mut *const u8,
+        stride: usize,
+    ) {
+        let a_term = panel_vectors(R::PHYSICAL_COUNT) * R::WORDS * WORD;
+        let b_term = COLUMNS * Self::REAL_BYTES;
+        // SAFETY: the call's panels hold `terms` terms.
+        unsafe {
+            let mut a = call.a.add(panel * call.a_panel_bytes);
+            let mut b = call.b;
+            for _ in 0..call.terms / UNROLLED {
+                prefetch(*next);
+                *next = next.wrapping_add(stride);
+                for term in 0..UNROLLED {
+                    Self::add_term(sums, a.add(term * a_term), b.add(term * b_term), columns.clone());
+                }
+                a = a.add(UNROLLED * a_term);
+                b = b.add(UNROLLED * b_term);
+            }
+            for term in 0..call.terms % UNROLLED {
+                Self::add_term(sums, a.add(term * a_term), b.add(term * b_term), columns.clone());
+            }
+        }
+    }
+
+    /// The sums of the first `M` vectors of a panel of `a`, with one for each complex column first.
     ///
     /// # Safety
     /// The [`Call`] is valid, and has that panel.
@@ -81,24 +126,15 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
         next: &mut *const u8,
         stride: usize,
     ) -> [[R; M]; N] {
-        let a_term = panel_vectors(R::COUNT) * R::WORDS * WORD;
-        let b_term = COLUMNS * Self::REAL_BYTES;
-        // SAFETY: the call's panels hold `terms` terms.
+        // SAFETY: this function requires what `add_terms` does.
         unsafe {
-            let mut a = call.a.add(panel * call.a_panel_bytes);
-            let mut b = call.b;
             let mut sums = [[R::zero(); M]; N];
-            for _ in 0..call.terms / UNROLLED {
-                prefetch(*next);
-                *next = next.wrapping_add(stride);
-                for term in 0..UNROLLED {
-                    Self::add_term(&mut sums, a.add(term * a_term), b.add(term * b_term));
-                }
-                a = a.add(UNROLLED * a_term);
-                b = b.add(UNROLLED * b_term);
-            }
-            for term in 0..call.terms % UNROLLED {
-                Self::add_term(&mut sums, a.add(term * a_term), b.add(term * b_term));
+            // Without a fused multiply-add, each product needs a register too, and a whole panel leaves none.
+            if !R::IS_SUM_PRODUCT && M * N + M + SPARE_REGISTERS > R::PHYSICAL_COUNT {
+                Self::add_terms(&mut sums, 0..N / 2, call, panel, next, stride / 2);
+                Self::add_terms(&mut sums, N / 2..N, call, panel, next, stride / 2);
+            } else {
+                Self::add_terms(&mut sums, 0..N, call, panel, next, stride);
             }
             if X {
                 let signs = call.finish.signs::<R>();
@@ -127,7 +163,7 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
         stride: usize,
     ) {
         let lanes = R::WORDS * WORD / (Self::REAL_BYTES * Self::PARTS);
-        let first_vector = panel * panel_vectors(R::COUNT);
+        let first_vector = panel * panel_vectors(R::PHYSICAL_COUNT);
         let rows = &call.rows[first_vector * lanes..];
         if call.terms >= PREFETCHING_TERMS {
             for &column in &columns[..N / Self::PARTS] {
@@ -148,7 +184,7 @@ impl<const D: bool, const X: bool, const N: usize> Panels<D, X, N> {
                 if !(is_plain && call.is_contiguous[first_vector + i]) {
                     let mut values = [R::zero(); COLUMNS];
                     for j in 0..N / Self::PARTS {
-                        values[j] = sums[j][i];
+                        sums[j][i].store(values.as_mut_ptr().cast::<u8>().add(j * R::WORDS * WORD));
                     }
                     let rows = &rows[i * lanes..rows.len().min((i + 1) * lanes)];
                     let is_contiguous = call.is_contiguous[first_vector + i];
@@ -185,19 +221,19 @@ impl<const D: bool, const X: bool, const N: usize> VectorKernel for Panels<D, X,
             columns[j] = call.columns[j.min(call.columns.len() - 1)];
         }
         let vectors = call.is_contiguous.len();
-        let whole = vectors / panel_vectors(R::COUNT);
+        let whole = vectors / panel_vectors(R::PHYSICAL_COUNT);
         let rounds = (whole * (call.terms / UNROLLED)).max(1);
         let stride = call.b_panel_bytes.div_ceil(rounds).min(LINE);
         let next = &mut call.b.wrapping_add(call.b_panel_bytes);
         // SAFETY: `Packed::multiply` made the call, with a panel of `a` for each so many vectors of rows.
         unsafe {
             for panel in 0..whole {
-                match panel_vectors(R::COUNT) {
+                match panel_vectors(R::PHYSICAL_COUNT) {
                     4 => Self::panel::<R, 4>(call, &columns, panel, next, stride),
                     _ => Self::panel::<R, 2>(call, &columns, panel, next, stride),
                 }
             }
-            match vectors % panel_vectors(R::COUNT) {
+            match vectors % panel_vectors(R::PHYSICAL_COUNT) {
                 0 => {}
                 1 => Self::panel::<R, 1>(call, &columns, whole, next, stride),
                 2 => Self::panel::<R, 2>(call, &columns, whole, next, stride),
@@ -237,7 +273,7 @@ impl<const D: bool, const X: bool> VectorKernel for Scatter<D, X> {
                     call.finish.put::<R, D>(call.store, R::load(values), element(0), R::WORDS);
                     continue;
                 }
-                if call.store == Store::Add {
+                if R::IS_SUM_PRODUCT && call.store == Store::Add {
                     for at in 0..rows.len() {
                         for part in (0..bytes).step_by(real_bytes) {
                             add_real::<D>(values.add(at * bytes + part), element(at).add(part));
@@ -283,10 +319,19 @@ impl ForRegister for Lookup {
         fn all<R: Register, const D: bool, const X: bool>() -> [Code; 3] {
             [R::enter::<Panels<D, X, 2>>, R::enter::<Panels<D, X, 4>>, R::enter::<Panels<D, X, COLUMNS>>]
         }
+        fn of_reals<R: Register, const D: bool>(semiring: Semiring) -> [Code; 3] {
+            match semiring {
+                Semiring::SumProduct => all::<R, D, false>(),
+                Semiring::MaxPlus => all::<Over<R, Tropical<true>, D>, D, false>(),
+                Semiring::MinPlus => all::<Over<R, Tropical<false>, D>, D, false>(),
+                Semiring::Boolean => all::<Over<R, Boolean, D>, D, false>(),
+                other => unreachable!("{other} is never packed"),
+            }
+        }
         match (self.0.double, self.0.complex) {
-            (false, false) => all::<R, false, false>(),
+            (false, false) => of_reals::<R, false>(self.0.semiring),
             (false, true) => all::<R, false, true>(),
-            (true, false) => all::<R, true, false>(),
+            (true, false) => of_reals::<R, true>(self.0.semiring),
             (true, true) => all::<R, true, true>(),
         }
     }
