@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tn::plan::{Plan, Slicing, Structure};
-use tn::{DType, Device, Network, OptimizerOptions, PartialSum, Scaled, Task};
+use tn::{DType, Device, Network, OptimizerOptions, PartialSum, Scaled, Semiring, Task};
 use twox_hash::XxHash64;
 use zip::ZipArchive;
 
@@ -36,6 +36,9 @@ struct Index {
     /// The type of the arithmetic. The files of tn 0.1 do not have it.
     #[serde(default)]
     compute: Option<String>,
+    /// The semiring, unless it is sum-product. The hash covers it too, so that tn 0.1 refuses such a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    semiring: Option<String>,
     /// The slices that the run is to sum.
     slices: (u64, u64),
     finished: Vec<(u64, u64)>,
@@ -149,7 +152,7 @@ impl Checkpoint {
     }
 
     /// Begins to sum these slices of a planned network, and returns what is saved of that sum. A file
-    /// for another plan, other operands or other slices is an error, and is left as it is.
+    /// for another semiring, another plan, other operands or other slices is an error, and is left as it is.
     pub fn begin(
         &mut self,
         network: &Network<'_>,
@@ -161,17 +164,30 @@ impl Checkpoint {
         let operands = fingerprint(network, task).map_err(|error| Error::file(&self.path, error))?;
         let operands = format!("xxh64:{operands:016x}");
         let compute = network.compute_dtype().name();
+        let semiring = network.semiring();
         let Some(index) = &self.index else {
             let plan =
                 serde_json::from_str(&plan.to_json()).map_err(|error| Error::file(&self.path, error))?;
             let (slices, finished, exponents) = ((slices.start, slices.end), Vec::new(), Vec::new());
             let compute = Some(compute.into());
-            self.index =
-                Some(Index { version: FORMAT_VERSION, plan, operands, compute, slices, finished, exponents });
+            let semiring = (semiring != Semiring::SumProduct).then(|| semiring.to_string());
+            self.index = Some(Index {
+                version: FORMAT_VERSION,
+                plan,
+                operands,
+                compute,
+                semiring,
+                slices,
+                finished,
+                exponents,
+            });
             return self.write(&PartialSum::default()).map(|()| PartialSum::default());
         };
         let is_same = |saved: Plan| saved.path() == plan.path() && saved.slices() == plan.slices();
-        let fault = if !self.plan(network.structure())?.is_some_and(is_same) {
+        let saved_semiring = index.semiring.as_deref().unwrap_or(Semiring::SumProduct.name());
+        let fault = if saved_semiring != semiring.name() {
+            format!("it was made in the {saved_semiring} semiring, not in {semiring}")
+        } else if !self.plan(network.structure())?.is_some_and(is_same) {
             "it was made with another plan".into()
         } else if index.operands != operands {
             "it was made for other operands, or another type".into()
@@ -182,7 +198,7 @@ impl Checkpoint {
         } else {
             self.due = Instant::now() + Self::INTERVAL;
             let finished = index.finished.iter().map(|&(start, end)| start..end).collect();
-            return Ok(PartialSum::new(finished, std::mem::take(&mut self.sums)));
+            return Ok(PartialSum::new(finished, std::mem::take(&mut self.sums)).over(semiring));
         };
         Err(refusal(&self.path, fault))
     }
@@ -264,6 +280,9 @@ fn read(file: File) -> io::Result<(Index, Vec<Scaled>)> {
 pub fn fingerprint(network: &Network<'_>, task: &Task<'_>) -> io::Result<u64> {
     let mut hasher = XxHash64::with_seed(0);
     hasher.write(&[task.has_value(), task.cotangent().is_some(), task.is_scaled()].map(u8::from));
+    if network.semiring() != Semiring::SumProduct {
+        hasher.write(network.semiring().name().as_bytes());
+    }
     for operand in network.operands().iter().chain(task.cotangent()) {
         hasher.write(&[operand.is_conjugated(), operand.requires_gradient()].map(u8::from));
         hasher.write(operand.view().dtype().name().as_bytes());

@@ -3,20 +3,25 @@
 use mpi::topology::Process;
 use mpi::traits::{Destination, Equivalence, Root, Source};
 use tn::backend::with_element;
-use tn::{Accumulator, DType, Device, PartialSum, Result, Scaled, Tensor};
+use tn::{Accumulator, DType, Device, PartialSum, Result, Scaled, Semiring, Tensor};
 
 /// MPI counts in `i32`, so a tensor goes in messages of at most this many bytes.
 const MESSAGE_BYTES: usize = 1 << 28;
 
-/// The type and shapes of a task's sums, which every rank knows.
+/// The semiring, type and shapes of a task's sums, which every rank knows.
 pub(crate) struct Form {
+    semiring: Semiring,
     dtype: DType,
     shapes: Vec<Vec<usize>>,
 }
 
 impl Form {
     pub(crate) fn of(accumulator: &Accumulator<'_>) -> Self {
-        Self { dtype: accumulator.dtype(), shapes: accumulator.shapes().map(<[usize]>::to_vec).collect() }
+        Self {
+            semiring: accumulator.semiring(),
+            dtype: accumulator.dtype(),
+            shapes: accumulator.shapes().map(<[usize]>::to_vec).collect(),
+        }
     }
 
     /// The sum that `words` describe, with its tensors filled by `read`.
@@ -30,7 +35,8 @@ impl Form {
             Ok(Scaled { mantissa, exponent: exponent.cast_signed() })
         };
         let sums = self.shapes.iter().zip(exponents).map(sum).collect::<Result<_>>()?;
-        Ok(PartialSum::new(ends.chunks_exact(2).map(|ends| ends[0]..ends[1]).collect(), sums))
+        Ok(PartialSum::new(ends.chunks_exact(2).map(|ends| ends[0]..ends[1]).collect(), sums)
+            .over(self.semiring))
     }
 }
 

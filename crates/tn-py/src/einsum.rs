@@ -94,10 +94,11 @@ pub(crate) fn contract<'py>(
     arrays: Vec<Array<'py>>,
     optimizer: &Bound<'py, PyDict>,
     out: Option<Array<'py>>,
+    semiring: &str,
 ) -> Result<Array<'py>> {
     let (py, views) = (expression.py(), arrays.iter().map(array::view).collect::<Result<Vec<_>>>()?);
     let (expression, optimizer) = (options::expression(expression)?, options::optimizer(optimizer)?);
-    let mut call = Einsum::with_optimizer(&expression, &views, &optimizer)?;
+    let mut call = Einsum::over(options::semiring(semiring)?, &expression, &views, &optimizer)?;
     if let Some(out) = &out
         && let Some(destination) = array::view_mut(out, &views)
     {

@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::plan::{Expression, Label, OptionValue, Path, Slicing};
-use tn::{Blocking, ComputeType, MemoryLimit, NetworkOptions, OptimizerOptions};
+use tn::{Blocking, ComputeType, MemoryLimit, NetworkOptions, OptimizerOptions, Semiring};
 
 use crate::error::{Error, Result};
 use crate::finder;
@@ -94,6 +94,10 @@ pub(crate) fn expression(source: &Bound<'_, PyAny>) -> Result<Expression> {
     Ok(Expression::from_labels(inputs, output)?.summing_ellipsis())
 }
 
+pub(crate) fn semiring(name: &str) -> Result<Semiring> {
+    name.parse().map_err(|error| PyValueError::new_err(format!("invalid {error}")).into())
+}
+
 /// One item of a dictionary of options, whose errors name it.
 pub(crate) struct Setting<'py> {
     pub name: String,
@@ -177,6 +181,7 @@ pub(crate) fn network(options: &Bound<'_, PyDict>) -> Result<(NetworkOptions, Wa
                 "float64" => ComputeType::Float64,
                 other => return Err(item.invalid(format!("'{other}' is not one of tf32, float32, float64"))),
             }),
+            "semiring" => options.semiring(semiring(&item.get::<String>()?)?),
             "device_id" => options.device_id(item.get::<String>()?.as_str()),
             "handle" => {
                 options.handles(item.get::<Vec<Py<Device>>>()?.iter().map(|device| device.get().0.clone()))

@@ -43,11 +43,12 @@ pub use exec::{
 pub use job::{Job, JobOptions};
 pub use network::{
     Accumulator, Einsum, Network, PartialSum, clear_einsum_cache, contract_path, einsum, einsum_into,
+    einsum_over,
 };
 pub use shuffle::ShuffleCost;
 pub use tensor::{Tensor, TensorView, TensorViewMut, Term};
 pub use tn_backend::{
-    Complex, Complex32, Complex64, DType, Distribution, Element, Event, Op, Reduction, Scalar,
+    Complex, Complex32, Complex64, DType, Distribution, Element, Event, Op, Reduction, Scalar, Semiring,
 };
 pub use tn_dims::{Layout, Select};
 pub use tn_plan::{MemoryLimit, OptimizerInfo, OptimizerOptions, PlanCache};
@@ -59,8 +60,8 @@ pub mod backend {
     pub use tn_backend::{
         Allocator, Backend, Buffer, Complex, Complex32, Complex64, DType, Distribution, Download, Element,
         Error, Event, Gather, Gemm, Info, Kind, Layout, Map, Memory, Naive, Op, Operand, OwnedView, Random,
-        Rates, Reduce, Reduction, Result, Scalar, Scatter, Selection, Upload, View, ViewMut, contraction,
-        linalg, with_element,
+        Rates, Reduce, Reduction, Result, Scalar, Scatter, Selection, Semiring, Upload, View, ViewMut,
+        contraction, linalg, with_element,
     };
 }
 

@@ -176,7 +176,8 @@ pub(super) fn semirings(kit: &mut Kit<'_>) {
             for (family, count, length, rank, choices) in families(kit) {
                 let what = format!("{semiring} {family}");
                 for round in 0..count / 2 {
-                    let built = Chain::new(kit, dtype, choices, family == "blocks").build(length, rank.clone());
+                    let built =
+                        Chain::new(kit, dtype, choices, family == "blocks").build(length, rank.clone());
                     match built.and_then(|(program, arrays)| Ok((program.over(semiring)?, arrays))) {
                         Ok((program, arrays)) => check_semiring(kit, &what, &program, arrays, round),
                         Err(error) => kit.case(&what, &"the kit's own program", |_| Err(error.into())),
@@ -195,7 +196,8 @@ fn check_semiring(kit: &mut Kit<'_>, what: &str, program: &Program, mut arrays: 
     let zeros_in_eight = if program.semiring() == Semiring::Boolean { 5 } else { 1 };
     for array in &mut arrays[1..] {
         for offset in 0..array.len() {
-            let value = if kit.rng.u8(..8) < zeros_in_eight { zero } else { array.get(offset).to::<f64>() + shift };
+            let value =
+                if kit.rng.u8(..8) < zeros_in_eight { zero } else { array.get(offset).to::<f64>() + shift };
             array.set(offset, value.into());
         }
         if round % 3 == 2 {

@@ -24,7 +24,11 @@ impl<T: Element> Machine<T> {
         };
         // A scratch area is part of the arena, so it is no longer.
         let own = [(); 2].map(|()| (vec![T::ZERO; program.arena_len()], 0));
-        Self { areas: arrays.iter().map(area).chain(own).collect(), factors: factors.map(Scalar::to), semiring: program.semiring() }
+        Self {
+            areas: arrays.iter().map(area).chain(own).collect(),
+            factors: factors.map(Scalar::to),
+            semiring: program.semiring(),
+        }
     }
 
     fn run(mut self, program: &Program, output: &Array) -> Array {
@@ -67,7 +71,8 @@ impl<T: Element> Machine<T> {
                 .map(|(each, &index)| each.strides[x] * index as isize)
                 .sum::<isize>()
         };
-        let contract = if self.semiring == Semiring::SumProduct { Self::contract } else { Self::contract_over };
+        let contract =
+            if self.semiring == Semiring::SumProduct { Self::contract } else { Self::contract_over };
         contract(
             self,
             pair,

@@ -8,7 +8,9 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tn::plan::{Bytes, Structure};
-use tn::{ComputeType, DType, Device, Distribution, Network, Op, Scalar, Scaled, Task, Tensor, Term};
+use tn::{
+    ComputeType, DType, Device, Distribution, Network, Op, Scalar, Scaled, Semiring, Task, Tensor, Term,
+};
 use tn_formats::Arrays;
 
 use crate::files::{Content, Files, is_npz};
@@ -22,6 +24,7 @@ Examples:
   tn contract 'ij,jk->ik' a.npy b.npy --out c.npy
   tn contract network.json operands.npz --memory-limit 8GiB --checkpoint run.ckpt --out result.npy
   tn contract 'ab,bc,cd->ad' --random --shapes 512x512,512x512,512x8 --repeat 5 --profile
+  tn contract 'ij,jk->ik' lengths.npy lengths.npy --semiring min-plus
   tn contract network.json operands.npz --plan plan.json --slices 0..100 --out part0.npy
 
 Put -- before an expression that starts with a dash.";
@@ -41,6 +44,9 @@ pub(crate) struct Args {
     /// The random operands' shapes, for an expression
     #[arg(long, value_name = "2x3,3x4", conflicts_with = "operands")]
     shapes: Option<Shapes>,
+    /// The sum and the product: sum-product (the default), max-plus, min-plus, log-sum-exp or boolean
+    #[arg(long, value_name = "NAME")]
+    semiring: Option<Semiring>,
     /// Contract this many times, each from scratch, and time each
     #[arg(long, value_name = "N", default_value = "1", conflicts_with_all = ["checkpoint", "plan_only"])]
     repeat: NonZeroUsize,
@@ -79,12 +85,14 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     let mut session = Session::new(&args.search, &args.run, ranks, files)?;
     let Loaded { structure, operands, is_boolean, is_narrowed } =
         load(args, source, session.device(), ranks)?;
-    if args.scaled && is_boolean {
+    let semiring = semiring(args, &structure, session.device(), is_boolean)?;
+    let is_boolean = is_boolean || semiring == Semiring::Boolean;
+    if args.scaled && is_boolean && args.semiring != Some(Semiring::Boolean) {
         bail!("--scaled needs floating operands; add --dtype float64 to count the true terms");
     }
     // A scaled run narrows its operands itself, so that their range is not lost.
     let narrows_itself = is_narrowed && args.scaled;
-    let options = session.options();
+    let options = session.options().semiring(semiring);
     let options = if narrows_itself { options.compute_type(ComputeType::Float32) } else { options };
     let mut network = Network::from_structure(structure, operands, options)?;
     let task = if args.scaled { Task::value().scaled() } else { Task::value() };
@@ -108,9 +116,11 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     if narrows_itself {
         results[0].mantissa = results[0].mantissa.cast(network.compute_dtype())?;
     }
-    let outcome = Outcome { args, session: &session, result: &results[0], is_boolean, is_narrowed };
+    let outcome = Outcome { args, session: &session, result: &results[0], semiring, is_boolean, is_narrowed };
     outcome.save()?;
-    outcome.warn_of_overflow(&network)?;
+    if semiring == Semiring::SumProduct {
+        outcome.warn_of_overflow(&network)?;
+    }
 
     let backend = &session.device().info().name;
     if args.json {
@@ -129,11 +139,35 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
     outcome.print_text()
 }
 
+/// The semiring of a run. Boolean files choose their own, if the device has it. But their true terms are counted
+/// where the count shows, as it did in tn 0.1: in a result without axes, and in the sums of a checkpoint.
+fn semiring(
+    args: &Args,
+    structure: &Structure,
+    device: &Device,
+    has_boolean_files: bool,
+) -> Result<Semiring> {
+    let counts = structure.output().is_empty() || args.run.checkpoint.is_some();
+    let is_offered = device.info().check_semiring(Semiring::Boolean).is_ok();
+    match args.semiring {
+        None if has_boolean_files && !counts && is_offered => Ok(Semiring::Boolean),
+        None => Ok(Semiring::SumProduct),
+        Some(semiring @ (Semiring::SumProduct | Semiring::Boolean)) => Ok(semiring),
+        Some(semiring) if has_boolean_files => {
+            bail!(
+                "the {semiring} semiring needs floating operands; add --dtype float64 to read booleans as 0 and 1"
+            )
+        }
+        Some(semiring) => Ok(semiring),
+    }
+}
+
 /// A finished run, and the ways to hand over its result.
 struct Outcome<'a> {
     args: &'a Args,
     session: &'a Session<'a>,
     result: &'a Scaled,
+    semiring: Semiring,
     is_boolean: bool,
     is_narrowed: bool,
 }
@@ -198,9 +232,9 @@ impl Outcome<'_> {
             }
             return self.session.print(report);
         }
-        // A boolean array agrees with what `--out` would save. A boolean scalar is the count of its true terms.
+        // A boolean array agrees with what `--out` would save. An ordinary sum without axes counts true terms.
         let write_element: fn(&mut output::Out, Scalar) -> io::Result<()> =
-            match self.is_boolean && values.rank() > 0 {
+            match self.is_boolean && (values.rank() > 0 || self.semiring == Semiring::Boolean) {
                 true => |out, count| write!(out, "{}", count.to_complex().re != 0.0),
                 false => elements::write_number,
             };
@@ -231,7 +265,7 @@ impl Outcome<'_> {
 struct Loaded {
     structure: Structure,
     operands: Vec<Tensor>,
-    /// Booleans alone are counted in floating point, where no sum of ones wraps round to 0.
+    /// Whether the files hold only booleans, which are read as floating 0 and 1.
     is_boolean: bool,
     /// Whether `--dtype` asks for single precision, of files in double.
     is_narrowed: bool,

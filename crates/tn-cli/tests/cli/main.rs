@@ -10,6 +10,7 @@ mod plan;
 mod ranks;
 mod released;
 mod resume;
+mod semirings;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

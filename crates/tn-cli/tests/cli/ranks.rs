@@ -52,6 +52,12 @@ fn three_ranks_give_one_ranks_result_once() {
 }
 
 #[test]
+fn ranks_join_their_sums_in_the_semiring() {
+    let words = format!("{} --samples 1 --threads 1 --semiring max-plus", crate::semirings::TRIANGLE);
+    assert_eq!(crate::semirings::desk().json_on_three(&words)["value"], 189.0);
+}
+
+#[test]
 fn ranks_adopt_the_best_of_their_plans() {
     let desk = Desk::new();
     let words = "plan dominoes.json --method random-greedy --samples 1 --no-slicing";

@@ -1,6 +1,5 @@
 """NumPy's rules around a contraction."""
 
-import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from ._expression import Source, drops_ellipsis, split_arguments
 from ._info import Problem
 from ._options import Settings
 from ._search import Optimize, plan_for_others, search_settings
+from ._semirings import Semiring
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -25,6 +25,7 @@ def einsum(
     order: str | None = "K",
     casting: Any = "safe",
     optimize: Optimize = False,
+    semiring: Semiring = "sum-product",
 ) -> Any:
     """Contracts arrays as `numpy.einsum` does, along a cheap path that is cached for the next call.
 
@@ -32,17 +33,22 @@ def einsum(
     labels. `optimize` takes NumPy's and opt_einsum's values, a path, or `OptimizerOptions`; with `False`
     too, tn contracts pair by pair. The result is in C order unless `order` is "F" or "A".
     An ellipsis that the output lacks is summed, unless `optimize` is `False`.
+
+    `semiring` says what a sum and a product are: "max-plus", "min-plus", "log-sum-exp" or "boolean".
     """
+    is_ordinary = semiring == "sum-product"
     is_plain = out is None and dtype is None and order == "K" and casting == "safe" and type(optimize) is bool
     if optimize is True and arguments and drops_ellipsis(arguments[0]):
         is_plain = False
-    if is_plain and (plain := _tn.plain_einsum(arguments)) is not None:
+    if is_plain and is_ordinary and (plain := _tn.plain_einsum(arguments)) is not None:
         return plain if plain.ndim else plain[()]
 
     expression, operands = split_arguments(arguments)
     arrays, search = [as_array(operand) for operand in operands], search_settings(optimize, expression)
     if not arrays:
         raise ValueError("einsum needs at least one operand")
+    if semiring == "boolean":
+        arrays = [array.astype(np.bool_, copy=False) for array in arrays]
     if optimize is False and expression.sums_ellipsis(array.ndim for array in arrays):
         raise ValueError("the output has no '...' for the operands' further axes; optimize=True sums them")
     if not isinstance(out, np.ndarray | None):
@@ -52,9 +58,10 @@ def einsum(
     fortran = _is_fortran(order, arrays)
 
     may_view = len(arrays) == 1 and out is None and (dtype is None or np.dtype(dtype) == arrays[0].dtype)
-    if may_view and (view := _tn.rearranged(expression.source, arrays[0])) is not None:
+    if may_view and is_ordinary and (view := _tn.rearranged(expression.source, arrays[0])) is not None:
         return view if view.ndim else view[()]
-    result = _contract(expression.source, arrays, _result_type(arrays, out, dtype, casting), search, out)
+    result_type = _result_type(arrays, out, dtype, casting)
+    result = _contract(expression.source, arrays, result_type, search, out, semiring)
     if out is None:
         return result[()] if result.ndim == 0 else np.asfortranarray(result) if fortran else result
     if result is not out:
@@ -85,29 +92,24 @@ def _result_type(
 
 
 def _contract(
-    source: Source, arrays: list[Array], dtype: np.dtype[Any], search: Settings, out: Array | None = None
+    source: Source,
+    arrays: list[Array],
+    dtype: np.dtype[Any],
+    search: Settings,
+    out: Array | None = None,
+    semiring: Semiring = "sum-product",
 ) -> Array:
     """The result in `dtype`. It is `out` itself if it could be written there."""
-    if dtype == np.bool_:
-        return _contract_booleans(source, [array.astype(dtype, copy=False) for array in arrays], search)
+    if dtype == np.bool_ and semiring in ("sum-product", "boolean"):
+        as_bytes = [array.astype(dtype, copy=False).view(np.uint8) for array in arrays]
+        return _tn.contract(source, as_bytes, search, None, "boolean").view(dtype)
     if dtype == np.float16:
         halves = [array.astype(dtype, copy=False) for array in arrays]
-        return _contract(source, halves, _FLOAT32, search).astype(dtype)
+        return _contract(source, halves, _FLOAT32, search, semiring=semiring).astype(dtype)
     arrays = [borrowable(array, dtype) for array in arrays]
-    return _tn.contract(source, arrays, search, out if out is not None and out.dtype == dtype else None)
-
-
-def _contract_booleans(source: Source, arrays: list[Array], search: Settings) -> Array:
-    """Counts the true terms in floats, where a count that is not 0 never rounds to 0."""
-    if math.prod(array.size or 1 for array in arrays) < 2**127:
-        return _contract(source, arrays, _FLOAT32, search).astype(np.bool_)
-    # A count could pass the floating range, so each step goes back to booleans.
-    plan = _tn.plan(source, [array.shape for array in arrays], _FLOAT32.name, {}, search)
-    live = list(zip(arrays, plan.input_modes(), strict=True))
-    for pair, modes in zip(plan.path(), plan.intermediate_modes(), strict=True):
-        (a, left), (b, right) = (live.pop(position) for position in sorted(pair, reverse=True))
-        live.append((_contract_booleans(([left, right], modes), [a, b], {}), modes))
-    return live[0][0]
+    return _tn.contract(
+        source, arrays, search, out if out is not None and out.dtype == dtype else None, semiring
+    )
 
 
 def einsum_path(*arguments: Any, optimize: Optimize = True) -> tuple[list[Any], str]:

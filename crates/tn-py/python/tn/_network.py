@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _tn
-from ._arrays import Array, as_array, borrowable, operand_arrays
+from ._arrays import Array, operand_arrays
 from ._expression import split_arguments
 from ._info import OptimizerInfo, Path, Problem
 from ._options import NetworkLike, Settings, network_settings
 from ._overflow import warn_of_overflow
 from ._search import Optimize, search_settings
+from ._semirings import SUMS, Semiring, handed_back, lend
 from ._turns import Turns
 
 _MARKS = ("is_conjugate", "is_constant", "requires_gradient")
@@ -35,17 +36,24 @@ class Network:
     except to constant ones.
     `qualifiers` has, for each operand, any of `is_conjugate`, `is_constant` and `requires_gradient`: as
     an array of `tensor_qualifiers_dtype`, or as dictionaries. Threads that share a network take turns.
+    `semiring` says what a sum and a product are, as in `einsum`.
     """
 
     def __init__(
-        self, *arguments: Any, qualifiers: Qualifiers = None, options: NetworkLike = None, stream: None = None
+        self,
+        *arguments: Any,
+        qualifiers: Qualifiers = None,
+        options: NetworkLike = None,
+        stream: None = None,
+        semiring: Semiring = "sum-product",
     ) -> None:
         check_stream(stream)
         expression, operands = split_arguments(arguments)
-        arrays, self._copied = _lend(operands)
+        arrays, self._copied = _lend(operands, semiring)
         settings, self._progress = network_settings(options)
         marks = _marks(qualifiers, len(arrays))
-        native = _tn.Network(expression.source, arrays, marks, settings)
+        native = _tn.Network(expression.source, arrays, marks, settings | {"semiring": semiring})
+        self._semiring = semiring
         self._operands = arrays
         self._requires_gradient = [requires_gradient for _, _, requires_gradient in marks]
         # How a run with a new checkpoint gets its plan.
@@ -95,7 +103,7 @@ class Network:
     def reset_operands(self, *operands: Any, stream: None = None) -> None:
         """Replaces all operands with others of the same shapes and types, and keeps the plan."""
         with self._turn(stream) as native:
-            arrays, copied = _lend(operands)
+            arrays, copied = _lend(operands, self._semiring)
             native.reset_operands(arrays)
             self._operands = arrays
             self._copied = copied
@@ -103,7 +111,7 @@ class Network:
     def reset_operand(self, index: int, operand: Any) -> None:
         """Replaces one operand. Unless it is constant, the work on constant operands is kept too."""
         with self._turn() as native:
-            [array], copied = _lend([operand])
+            [array], copied = _lend([operand], self._semiring)
             native.reset_operand(index, array)
             self._operands[index] = array
             self._copied.pop(index, None)
@@ -132,9 +140,10 @@ class Network:
                 first, *others = [None] if slices is None else _runs(slices)
                 total = native.contract(first)
                 for run in others:
-                    total += native.contract(run)
-        warn_of_overflow([total], self._operands, "contract_scaled")
-        return total
+                    SUMS[self._semiring](total, native.contract(run), out=total)
+        if self._semiring == "sum-product":
+            warn_of_overflow([total], self._operands, "contract_scaled")
+        return handed_back(total, self._semiring)
 
     def contract_scaled(self, *, checkpoint: File | None = None) -> tuple[Array, int]:
         """`(mantissa, exponent)` of a result `mantissa * 2**exponent` that may pass the floating range."""
@@ -199,12 +208,11 @@ class Network:
         return tuple(next(remaining) if is_marked else None for is_marked in self._requires_gradient)
 
 
-def _lend(operands: Sequence[Any]) -> tuple[list[Array], dict[int, tuple[Array, Array]]]:
+def _lend(operands: Sequence[Any], semiring: Semiring) -> tuple[list[Array], dict[int, tuple[Array, Array]]]:
     """Arrays that the native half can borrow, and by index those that are copies, each after its original."""
-    given = [as_array(operand) for operand in operands]
-    lent = [borrowable(array) for array in given]
-    pairs = enumerate(zip(given, lent, strict=True))
-    return lent, {index: pair for index, pair in pairs if pair[0] is not pair[1]}
+    pairs = [lend(operand, semiring) for operand in operands]
+    copied = {index: pair for index, pair in enumerate(pairs) if pair[0] is not pair[1]}
+    return [lent for _, lent in pairs], copied
 
 
 def check_stream(stream: object) -> None:
@@ -246,6 +254,7 @@ def contract(
     stream: None = None,
     return_info: bool = False,
     checkpoint: File | None = None,
+    semiring: Semiring = "sum-product",
 ) -> Any:
     """Plans and contracts a `Network` once. With `return_info`, gives `(result, (path, info))`.
 
@@ -254,13 +263,16 @@ def contract(
     if qualifiers is None and options is None and stream is None and not return_info and checkpoint is None:
         expression, operands = split_arguments(arguments)
         search = search_settings(optimize, expression)
-        arrays = operand_arrays(operands)
-        result = _tn.contract(expression.source, arrays, search, None)
-        warn_of_overflow([result], arrays, "contract_scaled")
-        return result
+        arrays, _ = _lend(operands, semiring)
+        result = _tn.contract(expression.source, arrays, search, None, semiring)
+        if semiring == "sum-product":
+            warn_of_overflow([result], arrays, "contract_scaled")
+        return handed_back(result, semiring)
     if checkpoint is not None and return_info:
         raise ValueError("give return_info or checkpoint, not both: a checkpoint holds its own plan")
-    with Network(*arguments, qualifiers=qualifiers, options=options, stream=stream) as network:
+    with Network(
+        *arguments, qualifiers=qualifiers, options=options, stream=stream, semiring=semiring
+    ) as network:
         if checkpoint is not None:
             network._search = search_settings(optimize, network._problem.expression)
             return network.contract(checkpoint=checkpoint)

@@ -4,6 +4,7 @@ use tn_backend::{DType, Scalar};
 use tn_plan::Structure;
 
 use super::call::Role;
+use super::semiring::check_ordinary;
 use super::{Call, Operand, Setting};
 use crate::{Error, Result, TensorViewMut};
 
@@ -27,6 +28,9 @@ impl Setting {
         index: usize,
         operand: &Operand<'_>,
     ) -> Result<()> {
+        if operand.requires_gradient {
+            check_ordinary(self.semiring, "gradients")?;
+        }
         let shape = operand.shape();
         let expected = structure.shape(index);
         let fault = if shape != expected {
@@ -44,6 +48,12 @@ impl Setting {
     }
 
     pub(crate) fn check_call(&self, structure: &Structure, call: &Call<'_>) -> Result<()> {
+        if call.scaled {
+            check_ordinary(self.semiring, "scaled runs")?;
+        }
+        if call.cotangent.is_some() {
+            check_ordinary(self.semiring, "gradients")?;
+        }
         let result_shape = || Role::Result.shape(structure);
         let fault = match call.cotangent {
             _ if call.scaled && self.compute.is_integer() => {
@@ -73,6 +83,9 @@ impl Setting {
         out: &TensorViewMut<'_>,
         factors: [Scalar; 2],
     ) -> Result<()> {
+        if !factors[0].is_one() || !factors[1].is_zero() {
+            check_ordinary(self.semiring, "alpha but 1 or beta but 0")?;
+        }
         let expected = Role::Result.shape(structure);
         let dtype = out.dtype();
         let is_foreign = |factor: &&Scalar| factor.widen(dtype).kind() != dtype.kind();

@@ -255,6 +255,7 @@ impl Code {
         let translator = Translator {
             backend: source.backend(),
             dtype: source.setting.compute,
+            semiring: source.setting.semiring,
             arena_len: self.schedule.arena_len(),
             scaled: source.spec.scaled,
             on_one_thread: source.setting.is_on_one_thread

@@ -2,11 +2,14 @@
 //! and a matrix product.
 
 use tn_backend::contraction::{Pair, Place, Prepared, Program, Run, Step};
-use tn_backend::{Backend, Buffer, DType, Gemm, Layout, Map, Reduce, Reduction, Scalar, View, ViewMut};
+use tn_backend::{
+    Backend, Buffer, DType, Gemm, Layout, Map, Reduce, Reduction, Scalar, Semiring, View, ViewMut,
+};
 use tn_plan::lower::{Route, lower};
 
 use super::in_place::accumulate;
 use super::lower::{Frame, offer};
+use super::semiring::declined;
 use crate::Result;
 
 /// (extent, stride) pairs, counted from an operand's element with all indices 0.
@@ -58,7 +61,12 @@ pub(super) struct SingleStep {
 }
 
 impl SingleStep {
-    pub(super) fn new(backend: &dyn Backend, step: &Step, variant: usize) -> Result<Self> {
+    pub(super) fn new(
+        backend: &dyn Backend,
+        step: &Step,
+        semiring: Semiring,
+        variant: usize,
+    ) -> Result<Self> {
         let (pair, (a, b, result)) = (step.pair(), step.places());
         let mut single = Self {
             dtype: pair.dtype(),
@@ -69,11 +77,12 @@ impl SingleStep {
             method: Method::Gemm,
             scratch_bytes: 0,
         };
-        match offer(backend, &Program::of_pair(pair.clone()), &[variant])? {
+        match offer(backend, &Program::of_pair(pair.clone()).over(semiring)?, &[variant])? {
             Some(prepared) => {
                 single.scratch_bytes = prepared.signature().arena_bytes();
                 single.method = Method::Pair(prepared);
             }
+            None if semiring != Semiring::SumProduct => return Err(declined(backend, semiring)),
             None if pair.has_b() => single.lower_to_gemm(pair)?,
             None => single.lower_to_sum(pair)?,
         }

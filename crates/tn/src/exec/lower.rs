@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 use tn_backend::contraction::{self as backend, Axis, Place, Prepared, Program, Run, StepProfile};
-use tn_backend::{Backend, Buffer, DType, Layout, Scalar, View, ViewMut};
+use tn_backend::{Backend, Buffer, DType, Layout, Scalar, Semiring, View, ViewMut};
 use tn_plan::schedule;
 
 use super::fallback::SingleStep;
+use super::semiring::term_cost;
 use crate::Result;
 
 /// A program ends after this many multiply-adds. Longer ones need fewer calls of the backend, but
@@ -53,6 +54,7 @@ pub(super) struct Segment {
 pub(super) struct Translator<'a> {
     pub backend: &'a dyn Backend,
     pub dtype: DType,
+    pub semiring: Semiring,
     pub arena_len: usize,
     pub scaled: bool,
     pub on_one_thread: bool,
@@ -93,10 +95,11 @@ impl Translator<'_> {
         mut stages: &[schedule::Stage],
         mut variants: &[usize],
     ) -> Result<Option<Vec<Segment>>> {
+        let most_work = SEGMENT_WORK / term_cost(self.semiring);
         let mut segments = Vec::new();
         while !stages.is_empty() {
             let (mut count, mut work) = (0, 0.0);
-            while count < stages.len() && (count == 0 || (work < SEGMENT_WORK && !self.scaled)) {
+            while count < stages.len() && (count == 0 || (work < most_work && !self.scaled)) {
                 work += steps_of(&stages[count]).map(work_of).sum::<f64>();
                 count += 1;
             }
@@ -116,7 +119,7 @@ impl Translator<'_> {
 
     fn program(&self, stages: &[schedule::Stage]) -> Result<Program> {
         let stages = stages.iter().map(|stage| self.stage(stage)).collect::<Result<_>>()?;
-        let program = Program::new(self.dtype, stages, self.arena_len)?;
+        let program = Program::new(self.dtype, stages, self.arena_len)?.over(self.semiring)?;
         Ok(if self.on_one_thread { program.on_one_thread() } else { program })
     }
 
@@ -127,7 +130,9 @@ impl Translator<'_> {
         if program.stages().iter().any(|stage| !matches!(stage, backend::Stage::Step(_))) {
             return Ok(None);
         }
-        let single = |(at, step)| SingleStep::new(self.backend, step, variants.get(at).copied().unwrap_or(0));
+        let single = |(at, step)| {
+            SingleStep::new(self.backend, step, self.semiring, variants.get(at).copied().unwrap_or(0))
+        };
         Ok(Some(Runner::Stepwise(program.steps().enumerate().map(single).collect::<Result<_>>()?)))
     }
 

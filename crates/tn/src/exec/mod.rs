@@ -9,6 +9,7 @@
 //! | `sums`, `run`, `parallel` | from operands to outputs, slice by slice |
 //! | `rows` | networks whose operands share rows |
 //! | `scale`, `exact` | results beyond the range of the element type |
+//! | `semiring` | what differs when the sum and the product are not the ordinary ones |
 //! | `one_shot` | small einsums that are not worth compiling |
 //! | `tune` | profiles and autotuning |
 
@@ -30,6 +31,7 @@ mod resources;
 mod rows;
 mod run;
 mod scale;
+mod semiring;
 mod setting;
 mod slices;
 mod spec;

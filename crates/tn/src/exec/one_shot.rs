@@ -11,6 +11,7 @@ use tn_plan::Structure;
 
 use super::call::Role;
 use super::lower::offer;
+use super::semiring::term_cost;
 use super::workspace::Needs;
 use super::{Operand, Setting, Workspace};
 use crate::{Result, Tensor};
@@ -95,8 +96,8 @@ impl OneShot {
             };
         }
         let output = mode_set(structure, Role::Result);
-        let multiply_add_seconds =
-            MULTIPLY_ADD_SECONDS * if setting.compute.is_complex() { 4.0 } else { 1.0 };
+        let multiply_add_seconds = MULTIPLY_ADD_SECONDS
+            * if setting.compute.is_complex() { 4.0 } else { term_cost(setting.semiring) };
 
         let mut subsets = vec![Subset::default(); all + 1];
         for set in 1..=all {
@@ -170,7 +171,9 @@ impl OneShot {
             arena_len: 0,
         };
         writer.write(self.subsets.len() - 1)?;
-        let program = Program::new(setting.compute, writer.stages, writer.arena_len)?.for_one_run();
+        let program = Program::new(setting.compute, writer.stages, writer.arena_len)?
+            .over(setting.semiring)?
+            .for_one_run();
         let Some(prepared) = offer(setting.device.backend(), &program, &[])? else { return Ok(None) };
 
         let needs = Needs { workers: 1, arena: prepared.signature().arena_bytes(), ..Needs::default() };

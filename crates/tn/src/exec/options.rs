@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tn_backend::{Allocator, DType};
+use tn_backend::{Allocator, DType, Semiring};
 use tn_plan::MemoryLimit;
 
 use super::monitor::{Callback, Progress};
@@ -56,6 +56,7 @@ impl From<&str> for DeviceId {
 #[must_use]
 pub struct NetworkOptions {
     pub(crate) compute_type: Option<ComputeType>,
+    pub(crate) semiring: Semiring,
     device_id: Option<DeviceId>,
     handles: Vec<Device>,
     logger: Option<tracing::Dispatch>,
@@ -75,6 +76,20 @@ impl NetworkOptions {
     /// Computes in this precision, not the data's.
     pub fn compute_type(self, compute_type: ComputeType) -> Self {
         Self { compute_type: Some(compute_type), ..self }
+    }
+
+    /// Contracts with the sum and the product of this semiring. Slices are joined with its sum too.
+    ///
+    /// ```
+    /// use tn::{Network, NetworkOptions, Semiring, Tensor};
+    ///
+    /// let (x, y) = (Tensor::from(vec![1.0, 5.0]), Tensor::from(vec![4.0, 2.0]));
+    /// let options = NetworkOptions::new().semiring(Semiring::MaxPlus);
+    /// assert_eq!(Network::with_options("i,i->", [&x, &y], options)?.contract()?.item::<f64>()?, 7.0);
+    /// # Ok::<(), tn::Error>(())
+    /// ```
+    pub fn semiring(self, semiring: Semiring) -> Self {
+        Self { semiring, ..self }
     }
 
     /// Opens this device and runs there. Operands are copied to it, and the result comes back to theirs.
@@ -187,6 +202,7 @@ impl fmt::Debug for NetworkOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NetworkOptions")
             .field("compute_type", &self.compute_type)
+            .field("semiring", &self.semiring)
             .field("device_id", &self.device_id)
             .field("handles", &self.handles)
             .field("memory_limit", &self.memory_limit)

@@ -7,10 +7,10 @@ use tn_backend::{Backend, Buffer, Layout, Map, Scalar, ViewMut};
 use tn_plan::schedule::Phase;
 
 use super::compile::{Code, Source};
-use super::in_place::{accumulate, multiply};
 use super::lower::steps_of;
 use super::run::{Outputs, Pass, Shared};
 use super::scale::{ZERO_EXPONENT, add_scaled};
+use super::semiring::{add_part, start_sum};
 use super::tune::StepCost;
 use super::workspace::Worker;
 use super::{Call, Executable, Monitor, Operand, SliceSet, Workspace};
@@ -232,7 +232,7 @@ impl Shared<'_> {
 
     fn sum_chunk(&self, state: &mut Summing<'_>, chunk: Range<u64>, monitor: &mut Monitor) -> Result<()> {
         for sum in &mut state.sums {
-            multiply(self.source.backend(), sum.reborrow(), Scalar::ZERO)?;
+            start_sum(self.source.backend(), self.source.setting.semiring, sum.reborrow(), Scalar::ZERO)?;
         }
         state.exponents.fill(if self.source.spec.scaled { ZERO_EXPONENT } else { 0 });
         let mut own =
@@ -242,13 +242,14 @@ impl Shared<'_> {
 
     fn add_chunk(&self, state: &Summing<'_>, outputs: &mut Outputs<'_, '_>) -> Result<()> {
         let backend = self.source.backend();
+        let semiring = self.source.setting.semiring;
         for (number, (sum, total)) in state.sums.iter().zip(outputs.views.iter_mut()).enumerate() {
             if self.source.spec.scaled {
                 let whole = total.layout().clone();
                 let total = (total.reborrow(), &mut outputs.exponents[number]);
-                add_scaled(backend, total, &whole, (sum.view(), state.exponents[number]))?;
+                add_scaled(backend, semiring, total, &whole, (sum.view(), state.exponents[number]))?;
             } else {
-                accumulate(backend, total.reborrow(), sum.view(), false, outputs.factors)?;
+                add_part(backend, semiring, total.reborrow(), sum.view(), outputs.factors)?;
             }
         }
         Ok(())

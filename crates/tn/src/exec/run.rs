@@ -11,6 +11,7 @@ use super::compile::{Code, Source};
 use super::in_place::multiply;
 use super::lower::{Frame, Segment};
 use super::scale::{Magnitude, Magnitudes, add_scaled};
+use super::semiring::start_sum;
 use super::slices::{Position, parts_of};
 use super::workspace::{Memory, Worker};
 use super::{Call, Executable, Monitor, SliceSet, Workspace};
@@ -46,7 +47,7 @@ impl Executable {
         if !(is_lone && code.is_some_and(|code| code.diagonals.is_empty())) {
             let beta = std::mem::replace(&mut outputs.factors[1], Scalar::ONE);
             for view in outputs.views.iter_mut() {
-                multiply(source.backend(), view.reborrow(), beta)?;
+                start_sum(source.backend(), source.setting.semiring, view.reborrow(), beta)?;
             }
         }
         if self.rows.is_some() && !slices.is_empty() {
@@ -300,7 +301,7 @@ impl<'p> Pass<'p> {
             let Some(exponent) = exponents[number] else { continue };
             let window = code.outputs[number].of(total.layout(), ranges)?;
             let total = (total.reborrow(), &mut outputs.exponents[number]);
-            add_scaled(source.backend(), total, &window, (part.view(), exponent))?;
+            add_scaled(source.backend(), source.setting.semiring, total, &window, (part.view(), exponent))?;
         }
         Ok(())
     }

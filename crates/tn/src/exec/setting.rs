@@ -1,9 +1,10 @@
 //! What holds for every plan of a network on one device: the types, the memory limit and the waiting.
 
 use smallvec::SmallVec;
-use tn_backend::{DType, Layout};
+use tn_backend::{DType, Layout, Semiring};
 use tn_plan::{Rates, Structure};
 
+use super::semiring::{compute_dtype, term_cost};
 use super::{Blocking, NetworkOptions, Operand, check_count};
 use crate::{Device, Result};
 
@@ -26,6 +27,7 @@ pub(crate) struct Setting {
     pub dtype: DType,
     /// The type of the arithmetic.
     pub compute: DType,
+    pub semiring: Semiring,
     /// The memory limit in bytes.
     pub limit: u64,
     /// No plan that needs more bytes than this is worth preparing.
@@ -35,21 +37,25 @@ pub(crate) struct Setting {
     pub(super) has_peers: bool,
     /// Whether each run has one thread only, beside other runs.
     pub(super) is_on_one_thread: bool,
-    /// `compute` in double precision, if it is floating and all the devices have that.
+    /// `compute` in double precision, if its sums are rounded and all the devices have that.
     wide: DType,
 }
 
 impl Setting {
     /// The settings for operands of type `dtype` on the device `home`.
     pub(crate) fn all(dtype: DType, home: &Device, options: &NetworkOptions) -> Result<Settings> {
-        let compute = options.compute_dtype(dtype)?;
+        let semiring = options.semiring;
+        let compute = compute_dtype(dtype, options)?;
         let devices = options.devices(home)?;
         let double = compute.promote(DType::F64);
         let has_double = devices.iter().all(|device| device.info().check_dtype(double).is_ok());
-        let wide = if has_double && !compute.is_integer() { double } else { compute };
+        let sums_round =
+            matches!(semiring, Semiring::SumProduct | Semiring::LogSumExp) && !compute.is_integer();
+        let wide = if has_double && sums_round { double } else { compute };
         let has_peers = devices.len() > 1;
         let setting = |device: Device| {
             device.info().check_dtype(compute)?;
+            device.info().check_semiring(semiring)?;
             let memory = device.total_memory().unwrap_or(u64::MAX);
             let limit = options.limit_on(&device);
             let ceiling = limit.max(memory);
@@ -61,6 +67,7 @@ impl Setting {
                 home,
                 dtype,
                 compute,
+                semiring,
                 limit,
                 ceiling,
                 blocking,
@@ -113,7 +120,8 @@ impl Setting {
     pub(crate) fn rates(&self) -> Rates {
         let rates = self.device.info().rates;
         let speedup = if self.compute.real() == DType::F32 { 2.0 } else { 1.0 };
-        Rates::new(rates.flops_per_second * speedup, rates.bytes_per_second, rates.seconds_per_step)
+        let flops_per_second = rates.flops_per_second * speedup / term_cost(self.semiring);
+        Rates::new(flops_per_second, rates.bytes_per_second, rates.seconds_per_step)
     }
 
     /// Has the device's later work wait for what is queued on the operands' stream.

@@ -170,7 +170,7 @@ impl Executable {
             Some(rest) => rest,
             None => self.with_exponents(call, &underflowed, monitor)?,
         };
-        sums.iter_mut().zip(&rest).try_for_each(|(sum, rest)| sum.add(rest))
+        sums.iter_mut().zip(&rest).try_for_each(|(sum, rest)| sum.add(rest, self.setting().semiring))
     }
 
     /// The sums of some slices in double precision, if this is in single, and that fits beside its own sums.

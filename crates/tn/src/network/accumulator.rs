@@ -4,7 +4,7 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tn_backend::DType;
+use tn_backend::{DType, Semiring};
 
 use super::{State, devices};
 use crate::exec::checked_range;
@@ -22,12 +22,20 @@ pub struct PartialSum {
     /// One sum for each output of the task, or none while there are no slices. They are in the
     /// executor's own form, from which [`Accumulator::finish`] makes the results.
     pub sums: Vec<Scaled>,
+    /// What "sum" means. While there are no slices, it can still become any semiring.
+    pub semiring: Semiring,
 }
 
 impl PartialSum {
-    /// A sum that was stored or sent as its two fields.
+    /// An ordinary sum that was stored or sent as these two fields.
     pub fn new(slices: SliceSet, sums: Vec<Scaled>) -> Self {
-        Self { slices, sums }
+        Self { slices, sums, semiring: Semiring::SumProduct }
+    }
+
+    /// The same tensors, as a sum in this semiring.
+    #[must_use]
+    pub fn over(self, semiring: Semiring) -> Self {
+        Self { semiring, ..self }
     }
 
     /// Adds the sum over other slices of the same task.
@@ -39,11 +47,15 @@ impl PartialSum {
             return Err(Error::Network(format!("some of the slices {start}..{end} are in both sums")));
         }
         if self.sums.is_empty() {
-            self.check(other.forms())?;
+            self.check(other.semiring, other.forms())?;
             self.sums = other.sums;
+            self.semiring = other.semiring;
         } else {
-            other.check(self.forms())?;
-            self.sums.iter_mut().zip(&other.sums).try_for_each(|(sum, other)| sum.add(other))?;
+            other.check(self.semiring, self.forms())?;
+            self.sums
+                .iter_mut()
+                .zip(&other.sums)
+                .try_for_each(|(sum, other)| sum.add(other, self.semiring))?;
         }
         other.slices.ranges().iter().for_each(|range| self.slices.insert(range.clone()));
         Ok(())
@@ -53,8 +65,18 @@ impl PartialSum {
         self.sums.iter().map(|sum| (sum.mantissa.dtype(), sum.mantissa.shape()))
     }
 
-    /// An error unless it is the sum over no slices, or has tensors of these types and shapes.
-    fn check<'s>(&'s self, expected: impl Iterator<Item = (DType, &'s [usize])>) -> Result<()> {
+    /// An error unless it is the sum over no slices, or is in this semiring, with tensors of these types and shapes.
+    fn check<'s>(
+        &'s self,
+        semiring: Semiring,
+        expected: impl Iterator<Item = (DType, &'s [usize])>,
+    ) -> Result<()> {
+        if !self.sums.is_empty() && self.semiring != semiring {
+            return Err(Error::Network(format!(
+                "the partial sum is in {}, not in {semiring}",
+                self.semiring
+            )));
+        }
         if (self.sums.is_empty() && self.slices.is_empty()) || self.forms().eq(expected) {
             return Ok(());
         }
@@ -105,6 +127,11 @@ impl<'n> Accumulator<'n> {
         self.executables[0].sum_dtype()
     }
 
+    /// The semiring of a partial sum.
+    pub fn semiring(&self) -> Semiring {
+        self.executables[0].setting().semiring
+    }
+
     /// The shape of each tensor in a partial sum.
     pub fn shapes(&self) -> impl Iterator<Item = &[usize]> {
         self.executables[0].output_shapes()
@@ -137,9 +164,9 @@ impl<'n> Accumulator<'n> {
         sum: &mut PartialSum,
     ) -> Result<()> {
         let slices = checked_range(slices, self.executables[0].num_slices())?;
-        sum.check(self.shapes().map(|shape| (self.dtype(), shape)))?;
+        sum.check(self.semiring(), self.shapes().map(|shape| (self.dtype(), shape)))?;
         let call = self.task.call(self.operands);
-        let mut growing = std::mem::take(sum);
+        let mut growing = std::mem::take(sum).over(self.semiring());
         while let Some(gap) = growing.slices.first_gap(slices.clone()) {
             devices::add(&self.executables, self.workspaces, &call, gap.clone(), &mut growing.sums)?;
             growing.slices.insert(gap);
@@ -150,7 +177,7 @@ impl<'n> Accumulator<'n> {
 
     /// The task's outputs over the slices of `sum`, in the operands' type and on their device.
     pub fn finish(self, sum: PartialSum) -> Result<Vec<Scaled>> {
-        sum.check(self.shapes().map(|shape| (self.dtype(), shape)))?;
+        sum.check(self.semiring(), self.shapes().map(|shape| (self.dtype(), shape)))?;
         let call = self.task.call(self.operands);
         let mut sums = sum.sums;
         if sums.is_empty() {

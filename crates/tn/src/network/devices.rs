@@ -39,7 +39,7 @@ pub(super) fn add(
         outcomes.try_for_each(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })?;
     for part in &parts {
-        sums.iter_mut().zip(part).try_for_each(|(sum, part)| sum.add(part))?;
+        sums.iter_mut().zip(part).try_for_each(|(sum, part)| sum.add(part, first.setting().semiring))?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
-use tn_backend::Scalar;
+use tn_backend::{Scalar, Semiring};
 use tn_plan::{Expression, OptimizerInfo, OptimizerOptions, Plan};
 
 use super::einsum_cache::{self, Entry, Found, Request};
@@ -29,6 +29,22 @@ pub fn einsum<'a>(
     operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
 ) -> Result<Tensor> {
     Einsum::new(expression, operands)?.contract()
+}
+
+/// [`einsum`] with the sum and the product of a semiring.
+///
+/// ```
+/// let lengths = tn::Tensor::from_vec(vec![0.0, 5.0, 1.0, 0.0, 0.0, 9.0, 9.0, 2.0, 0.0], &[3, 3])?;
+/// let two_hops = tn::einsum_over(tn::Semiring::MinPlus, "ij,jk->ik", [&lengths, &lengths])?;
+/// assert_eq!(two_hops.to_vec::<f64>()?[..3], [0.0, 3.0, 1.0]);
+/// # Ok::<(), tn::Error>(())
+/// ```
+pub fn einsum_over<'a>(
+    semiring: Semiring,
+    expression: &str,
+    operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
+) -> Result<Tensor> {
+    Einsum::of(Request::Text(expression), semiring, operands)?.contract()
 }
 
 /// [`einsum`] as `out = alpha * result + beta * out`. With a `beta` of 0, `out` is not read.
@@ -68,7 +84,7 @@ pub struct Einsum<'a> {
 impl<'a> Einsum<'a> {
     /// Checks the operands against the expression, and looks for their plan.
     pub fn new(expression: &str, operands: impl IntoIterator<Item: Into<TensorView<'a>>>) -> Result<Self> {
-        Self::of(Request::Text(expression), operands)
+        Self::of(Request::Text(expression), Semiring::SumProduct, operands)
     }
 
     /// [`new`](Self::new), with any labels, and a plan that is cached by these options too.
@@ -77,18 +93,32 @@ impl<'a> Einsum<'a> {
         operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
         options: &OptimizerOptions,
     ) -> Result<Self> {
-        Self::of(Request::Search(expression, options), operands)
+        Self::over(Semiring::SumProduct, expression, operands, options)
     }
 
-    fn of(request: Request<'_>, operands: impl IntoIterator<Item: Into<TensorView<'a>>>) -> Result<Self> {
+    /// [`with_optimizer`](Self::with_optimizer), with the sum and the product of a semiring.
+    pub fn over(
+        semiring: Semiring,
+        expression: &Expression,
+        operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
+        options: &OptimizerOptions,
+    ) -> Result<Self> {
+        Self::of(Request::Search(expression, options), semiring, operands)
+    }
+
+    fn of(
+        request: Request<'_>,
+        semiring: Semiring,
+        operands: impl IntoIterator<Item: Into<TensorView<'a>>>,
+    ) -> Result<Self> {
         let operands: SmallVec<_> =
             operands.into_iter().map(|operand| Operand::from(operand.into())).collect();
-        let key = request.key(&operands);
+        let key = request.key(semiring, &operands);
         let (found, workspace) = einsum_cache::look_up(request, key, operands.first().map(Operand::device));
         let is_one_off = matches!(found, Found::OneOff);
         let entry = match found {
-            Found::Entry(entry) if entry.serves(request, &operands) => entry,
-            _ => Arc::new(Entry::new(request, &operands)?),
+            Found::Entry(entry) if entry.serves(request, semiring, &operands) => entry,
+            _ => Arc::new(Entry::new(request, semiring, &operands)?),
         };
         let one_shot =
             is_one_off.then(|| OneShot::new(&entry.structure, &entry.setting, &operands)).flatten();

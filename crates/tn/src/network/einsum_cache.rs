@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use tn_backend::DType;
+use tn_backend::{DType, Semiring};
 use tn_plan::{Expression, OptimizerOptions, Path, Structure};
 
 use super::churn::Churn;
@@ -75,7 +75,7 @@ pub(super) fn hand_back(news: Option<(u64, &Arc<Entry>)>, workspace: Workspace) 
     }
 }
 
-/// What a plan is cached by, beside the operands.
+/// What a plan is cached by, beside the semiring and the operands.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Request<'r> {
     Text(&'r str),
@@ -83,7 +83,7 @@ pub(super) enum Request<'r> {
 }
 
 impl Request<'_> {
-    pub(super) fn key(self, operands: &[Operand<'_>]) -> u64 {
+    pub(super) fn key(self, semiring: Semiring, operands: &[Operand<'_>]) -> u64 {
         let mut hasher = FxBuildHasher.build_hasher();
         match self {
             Self::Text(text) => text.hash(&mut hasher),
@@ -93,6 +93,7 @@ impl Request<'_> {
                 (expression, options.method, path).hash(&mut hasher);
             }
         }
+        semiring.hash(&mut hasher);
         operands.iter().for_each(|operand| (operand.shape(), operand.dtype()).hash(&mut hasher));
         operands.first().map(|operand| std::ptr::from_ref(operand.device().info())).hash(&mut hasher);
         hasher.finish()
@@ -135,7 +136,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(request: Request<'_>, operands: &[Operand<'_>]) -> Result<Self> {
+    pub(super) fn new(request: Request<'_>, semiring: Semiring, operands: &[Operand<'_>]) -> Result<Self> {
         let shapes: SmallVec<[&[usize]; 8]> = operands.iter().map(Operand::shape).collect();
         let (structure, origin) = match request {
             Request::Text(text) => (bind_text(text, &shapes)?, Origin::Text(text.into())),
@@ -143,17 +144,18 @@ impl Entry {
                 (expression.bind(&shapes)?, Origin::Search(expression.clone(), Box::new(options.clone())))
             }
         };
-        let setting = Setting::of(&structure, operands, &NetworkOptions::new())?.remove(0);
+        let setting = Setting::of(&structure, operands, &NetworkOptions::new().semiring(semiring))?.remove(0);
         let dtypes = operands.iter().map(Operand::dtype).collect();
         Ok(Self { origin, dtypes, structure, setting, planned: None })
     }
 
-    pub(super) fn serves(&self, request: Request<'_>, operands: &[Operand<'_>]) -> bool {
+    pub(super) fn serves(&self, request: Request<'_>, semiring: Semiring, operands: &[Operand<'_>]) -> bool {
         let own = match &self.origin {
             Origin::Text(text) => Request::Text(text),
             Origin::Search(expression, options) => Request::Search(expression, options),
         };
         own == request
+            && self.setting.semiring == semiring
             && operands.iter().map(Operand::dtype).eq(self.dtypes.iter().copied())
             && *operands[0].device() == self.setting.device
             && self.setting.check_operands(&self.structure, operands).is_ok()
@@ -220,7 +222,7 @@ mod tests {
     fn the_cache_keeps_its_bound_and_what_is_in_use() {
         let mut cache = Cache::EMPTY;
         let operands = [Operand::from(Tensor::from(vec![1.0]))];
-        let entry = Arc::new(Entry::new(Request::Text("i->"), &operands).unwrap());
+        let entry = Arc::new(Entry::new(Request::Text("i->"), Semiring::SumProduct, &operands).unwrap());
         let count = 3 * RECENT_PLANS as u64;
         for key in 0..count {
             cache.insert(key, Arc::clone(&entry));

@@ -13,12 +13,12 @@ use std::fmt;
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
-use tn_backend::{DType, Scalar};
+use tn_backend::{DType, Scalar, Semiring};
 use tn_plan::schedule::Phase;
 use tn_plan::{Expression, OptimizerInfo, OptimizerOptions, Structure};
 
 pub use self::accumulator::{Accumulator, PartialSum};
-pub use self::einsum::{Einsum, einsum, einsum_into};
+pub use self::einsum::{Einsum, einsum, einsum_into, einsum_over};
 pub use self::einsum_cache::clear_einsum_cache;
 use self::planned::Planned;
 use self::planning::Search;
@@ -139,6 +139,11 @@ impl<'a> Network<'a> {
     /// The type of the arithmetic, which a [`compute_type`](NetworkOptions::compute_type) can make another.
     pub fn compute_dtype(&self) -> DType {
         self.state.settings[0].compute
+    }
+
+    /// What it means by a sum and by a product.
+    pub fn semiring(&self) -> Semiring {
+        self.state.settings[0].semiring
     }
 
     /// The device that computes, or the first of several.

@@ -10,6 +10,7 @@ mod modular;
 mod options;
 mod random;
 mod scaled;
+mod semirings;
 mod threads;
 mod underflow;
 

@@ -5,6 +5,7 @@ use tn_plan::Plan;
 
 use super::interpreter::{self, Arithmetic};
 use crate::exec::compile::Source;
+use crate::exec::semiring::check_ordinary;
 use crate::exec::{Call, CallSpec, Monitor, NetworkOptions, Operand, Setting};
 use crate::{Error, Result, Tensor};
 
@@ -39,6 +40,7 @@ pub(crate) fn value_modulo(
     modulus: u64,
     options: &NetworkOptions,
 ) -> Result<Tensor> {
+    check_ordinary(setting.semiring, "runs modulo a number")?;
     if modulus == 0 {
         return Err(Error::Network("the modulus must be at least 1".into()));
     }

@@ -101,7 +101,8 @@ fn can_share(source: &Source, rows: &SharedRows) -> bool {
     let CallSpec { inputs, outputs, scaled, .. } = &source.spec;
     let is_plain = !scaled && outputs.iter().map(|output| output.role).eq([Role::Result]);
     let is_even = source.grid.cuts().iter().all(|cut| cut.mode == rows.mode() || !cut.is_uneven());
-    is_plain && is_even && inputs.iter().all(|input| !input.conj)
+    let is_ordinary = source.setting.semiring == crate::Semiring::SumProduct;
+    is_plain && is_even && is_ordinary && inputs.iter().all(|input| !input.conj)
 }
 
 fn is_worth_sharing(plan: &Plan, num_tables: usize) -> Result<bool> {

@@ -8,11 +8,12 @@ mod magnitude;
 mod scaled;
 mod scan;
 
-use tn_backend::{Backend, DType, Layout, Scalar, View, ViewMut};
+use tn_backend::{Backend, DType, Layout, Scalar, Semiring, View, ViewMut};
 
 pub(super) use self::magnitude::{Magnitude, Magnitudes};
 pub use self::scaled::Scaled;
-use super::in_place::{accumulate, multiply};
+use super::in_place::multiply;
+use super::semiring::add_part;
 use crate::Result;
 
 /// The exponent of a sum of nothing. It is below any other, so that it never sets the scale of a sum.
@@ -32,8 +33,10 @@ fn times_power_of_two(backend: &dyn Backend, mut view: ViewMut<'_>, exponent: i6
 }
 
 /// Adds `part` to the `window` of `total`, each with its exponent. The larger exponent is kept.
+/// In any semiring but sum-product, all exponents are 0.
 pub(super) fn add_scaled(
     backend: &dyn Backend,
+    semiring: Semiring,
     (mut total, total_exponent): (ViewMut<'_>, &mut i64),
     window: &Layout,
     (part, exponent): (View<'_>, i64),
@@ -45,5 +48,5 @@ pub(super) fn add_scaled(
         *total_exponent = exponent;
     }
     let factor = Scalar::Real(((exponent - *total_exponent) as f64).exp2()).simplest();
-    accumulate(backend, total.reborrow().with_layout(window)?, part, false, [factor, Scalar::ONE])
+    add_part(backend, semiring, total.reborrow().with_layout(window)?, part, [factor, Scalar::ONE])
 }

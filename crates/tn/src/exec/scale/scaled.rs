@@ -3,7 +3,7 @@
 use std::f64::consts::LOG10_2;
 
 use super::{add_scaled, times_power_of_two};
-use crate::{Result, Tensor};
+use crate::{Result, Semiring, Tensor};
 
 /// The tensor `mantissa * 2^exponent`.
 ///
@@ -38,7 +38,7 @@ impl Scaled {
     }
 
     /// Adds a tensor of the same shape and kind of element, from any device.
-    pub(crate) fn add(&mut self, other: &Scaled) -> Result<()> {
+    pub(crate) fn add(&mut self, other: &Scaled, semiring: Semiring) -> Result<()> {
         let device = self.mantissa.device().clone();
         let mut part = other.mantissa.to_device(&device)?;
         let mut exponent = other.exponent;
@@ -49,6 +49,12 @@ impl Scaled {
         }
         let total = self.mantissa.view_mut()?.into_raw();
         let whole = total.layout().clone();
-        add_scaled(device.backend(), (total, &mut self.exponent), &whole, (part.view().into_raw(), exponent))
+        add_scaled(
+            device.backend(),
+            semiring,
+            (total, &mut self.exponent),
+            &whole,
+            (part.view().into_raw(), exponent),
+        )
     }
 }
