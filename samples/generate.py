@@ -1,8 +1,9 @@
-"""Writes the sample circuits, model and network beside this script.
+"""Writes the sample circuits, models and network beside this script.
 
 usage: python3 samples/generate.py
 """
 
+import itertools
 import json
 import math
 import random
@@ -68,6 +69,30 @@ def ising(rows: int, columns: int, rng: random.Random) -> list[str]:
     return lines
 
 
+def garden() -> list[str]:
+    """Why the grass is wet, as a Bayesian network in BIF. Its numbers are made up."""
+    # Each variable has its values, its parents and its distributions, with the last parent fastest.
+    variables: dict[str, tuple[list[str], list[str], list[list[float]]]] = {
+        "season": (["spring", "summer", "autumn"], [], [[0.25, 0.5, 0.25]]),
+        "rain": (["no", "yes"], ["season"], [[0.6, 0.4], [0.9, 0.1], [0.4, 0.6]]),
+        "sprinkler": (["off", "on"], ["season"], [[0.8, 0.2], [0.4, 0.6], [0.95, 0.05]]),
+        "grass": (["dry", "wet"], ["rain", "sprinkler"], [[1, 0], [0.1, 0.9], [0.2, 0.8], [0.01, 0.99]]),
+        "path": (["firm", "muddy"], ["rain"], [[0.95, 0.05], [0.3, 0.7]]),
+    }
+    lines = ["network garden {", "}"]
+    for name, (values, _, _) in variables.items():
+        lines += [f"variable {name} {{", f"  type discrete [ {len(values)} ] {{ {', '.join(values)} }};", "}"]
+    for name, (_, parents, rows) in variables.items():
+        family = f"{name} | {', '.join(parents)}" if parents else name
+        lines.append(f"probability ( {family} ) {{")
+        conditions = itertools.product(*(variables[parent][0] for parent in parents))
+        for condition, row in zip(conditions, rows, strict=True):
+            start = f"({', '.join(condition)})" if parents else "table"
+            lines.append(f"  {start} {', '.join(map(str, row))};")
+        lines.append("}")
+    return lines
+
+
 def dominoes(side: int) -> tuple[str, list[bytes]]:
     """A network that counts the domino tilings of a board, and its operands as npy files.
 
@@ -97,6 +122,8 @@ def main() -> None:
         "qaoa.qasm": qaoa(4, 4, 3),
         "grid.qsim": random_circuit(3, 4, 8, rng),
         "ising.uai": ising(3, 3, rng),
+        "garden.bif": garden(),
+        "garden.csv": ["grass,path,season", "wet,muddy,", "wet,,summer", "dry,firm,autumn"],
         "ising.uai.evid": ["2", "0 1", "8 0"],
     }
     for name, lines in files.items():

@@ -3,8 +3,9 @@
 //! [`read_npy`], [`write_npy`] and [`Arrays`] handle NumPy's arrays, and a [`Checkpoint`] lets a sliced run
 //! resume. Every file is written whole or not at all, through [`write_file`].
 //!
-//! A [`Circuit`] comes from OpenQASM 2, OpenQASM 3 or qsim, and a [`Model`] from a UAI file. Their algorithms are in
+//! A [`Circuit`] comes from OpenQASM 2, OpenQASM 3 or qsim, and a [`Model`] from BIF or UAI. Their algorithms are in
 //! [`tn_circuit`] and [`tn_infer`]. [`read_bit_strings`] and [`read_observable`] read questions to a circuit.
+//! [`Rows`] of evidence come from CSV, and a [`CsvWriter`] writes the answers.
 //!
 //! ```
 //! let folder = tempfile::tempdir()?;
@@ -28,8 +29,8 @@ pub use checkpoint::{Checkpoint, fingerprint};
 pub use circuit::{Circuit, Contraction, parse_observable, read_bit_strings, read_observable};
 pub use error::{Error, Result};
 pub use file::{check_writable, is_same_file, write_file};
-pub use model::{Conditioned, Model};
+pub use model::{Conditioned, CsvWriter, Model, Rows};
 pub use npy::{Arrays, read_npy, write_npy, write_npy_mask, write_npz, write_npz_mask, write_npz_scaled};
 pub use text::read_text;
 pub use tn::JobOptions;
-pub use tn_infer::Inference;
+pub use tn_infer::{Assignment, Evidence, Factor, Inference, RowMarginals};

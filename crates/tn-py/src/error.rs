@@ -89,6 +89,11 @@ impl From<tn_circuit::BuildError> for Error {
 
 impl From<tn_infer::Error> for Error {
     fn from(error: tn_infer::Error) -> Self {
-        tn_formats::Error::from(error).into()
+        match error {
+            tn_infer::Error::Query(message) if message.contains("the memory limit") => {
+                Self(PyMemoryError::new_err(message))
+            }
+            other => tn_formats::Error::from(other).into(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What all jobs share, and graphical models.
+//! What all jobs share.
 
 use std::path::PathBuf;
 
@@ -10,10 +10,9 @@ use tn::{Job, JobOptions, OptimizerInfo, StepReport};
 
 use crate::error::{Error, Result};
 use crate::options::{self, Name};
-use crate::plan::{Info, PlanCache};
+use crate::plan::Info;
 use crate::watch::Watch;
 
-type Evidence = Vec<(usize, usize)>;
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
 
 /// The element type, the options of the network and those of the search.
@@ -96,42 +95,4 @@ fn step_fields<'py>(py: Python<'py>, step: &StepReport) -> PyResult<Bound<'py, P
 #[pyfunction]
 pub(crate) fn read_text(path: PathBuf) -> Result<String> {
     Ok(tn_formats::read_text(path)?)
-}
-
-/// The engine of `tn.Model`.
-#[pyclass(frozen, module = "tn._tn")]
-pub(crate) struct Model(tn_formats::Model);
-
-#[pymethods]
-impl Model {
-    #[staticmethod]
-    fn parse(py: Python<'_>, text: &str) -> Result<Self> {
-        Ok(Self(py.detach(|| tn_formats::Model::parse(text))?))
-    }
-
-    fn read_evidence(&self, path: PathBuf) -> Result<Evidence> {
-        Ok(self.0.read_evidence(path)?)
-    }
-
-    fn extents(&self) -> &[usize] {
-        self.0.extents()
-    }
-
-    fn plan_cache(&self) -> PlanCache {
-        PlanCache(self.0.plan_cache().clone())
-    }
-
-    fn log10_z<'py>(&self, evidence: Evidence, settings: Settings<'py>, action: &str) -> Result<Object<'py>> {
-        settings.perform(action, |options| self.0.log10_z_job(&evidence, options), object)
-    }
-
-    fn marginals<'py>(
-        &self,
-        evidence: Evidence,
-        settings: Settings<'py>,
-        action: &str,
-    ) -> Result<Object<'py>> {
-        let convert = |py, answer: tn_infer::Inference| object(py, (answer.log10_z, answer.marginals));
-        settings.perform(action, |options| self.0.marginals_job(&evidence, options), convert)
-    }
 }

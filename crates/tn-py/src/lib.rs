@@ -10,6 +10,7 @@ mod energy;
 mod error;
 mod finder;
 mod jobs;
+mod model;
 mod mps;
 mod network;
 mod options;
@@ -32,7 +33,9 @@ mod module {
     #[pymodule_export]
     use crate::energy::{Energy, Observable};
     #[pymodule_export]
-    use crate::jobs::{Model, read_text};
+    use crate::jobs::read_text;
+    #[pymodule_export]
+    use crate::model::Model;
     #[pymodule_export]
     use crate::mps::Mps;
     #[pymodule_export]

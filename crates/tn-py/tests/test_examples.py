@@ -20,6 +20,15 @@ def test_qaoa() -> None:
     assert abs(np.mean(cuts) - expected_cut) < 5 * np.std(cuts) / np.sqrt(len(cuts))
 
 
+def test_spin_glass() -> None:
+    example = runpy.run_path(str(EXAMPLES / "spin_glass.py"))
+    small, brute_force_energy, large = example["main"]()
+    assert abs(small.energy - brute_force_energy) < 1e-9
+    # Large Gaussian glasses on a square grid have about -1.31 for each spin. Open edges raise that a little.
+    assert -1.4 < large.energy / len(large.spins) < -1.1
+    assert abs(example["energy"](large.bonds, large.spins) - large.energy) < 1e-9
+
+
 def test_cross_entropy() -> None:
     scores = run("cross_entropy.py")
     for name, fidelity in {"exact": 1, "noise": 0, "device": 0.3}.items():

@@ -1,35 +1,69 @@
-//! `tn infer`: a graphical model and evidence, to log10 Z and marginals.
+//! `tn infer`: a graphical model and evidence, to log10 Z, marginals, the best assignment or draws.
 
+mod answers;
+mod given;
+mod tables;
+
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, anyhow};
+use clap::ArgGroup;
+use serde_json::json;
+use tn::JobOptions;
 use tn_formats::Model;
 
+use self::answers::Printer;
+use self::given::{Given, GivenFlags};
 use crate::files::Files;
 use crate::flags::{Run, Search};
-use crate::output;
 use crate::session::{Ranks, Session, Solved};
+use crate::solo::Solo;
 
 const EXAMPLES: &str = "\
 Examples:
-  tn infer model.uai
-  tn infer model.uai --evidence model.uai.evid --marginals --json";
+  tn infer model.uai --evidence model.uai.evid --marginals --json
+  tn infer garden.bif --observe grass=wet --query rain,sprinkler
+  tn infer garden.bif --observe grass=wet --map
+  tn infer garden.bif --rows cases.csv --query rain > posteriors.csv
+  tn infer garden.bif --draw 1000 --seed 7 > draws.csv
 
-/// Compute log10 Z and the marginals of a graphical model, exactly
+Variables and values go by name, or by number from 0 unless some of the names are numbers.";
+
+/// Answer questions to a Bayesian or Markov network, exactly
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(group(ArgGroup::new("posteriors").args(["marginals", "query"])))]
+#[command(group(ArgGroup::new("other").args(["joint", "map", "draw"]).conflicts_with_all(["posteriors", "rows"])))]
 pub(crate) struct Args {
-    /// A Markov or Bayesian network in the UAI format
-    #[arg(value_name = "MODEL.uai")]
+    /// A network in BIF or in the UAI format
+    #[arg(value_name = "MODEL")]
     model: PathBuf,
-    /// Observed values: a count, then that many pairs of a variable and its value
-    #[arg(long, value_name = "FILE")]
-    evidence: Option<PathBuf>,
+    #[command(flatten)]
+    given: GivenFlags,
     /// Also give the distribution of every variable
     #[arg(long)]
     marginals: bool,
-    /// Print the answer and the plan's figures as JSON
+    /// Give the distributions of these variables only
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    query: Vec<String>,
+    /// Give the joint distribution of these variables
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    joint: Vec<String>,
+    /// Give the most probable assignment
+    #[arg(long)]
+    map: bool,
+    /// With --map: assign only these variables, and sum over the others first
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',', requires = "map")]
+    #[arg(conflicts_with_all = ["posteriors", "joint", "draw", "rows"])]
+    over: Vec<String>,
+    /// Give the distributions for each row of evidence, as CSV; an empty cell is unobserved
+    #[arg(long, value_name = "FILE.csv", conflicts_with_all = ["evidence", "observe", "soft"])]
+    rows: Option<PathBuf>,
+    /// Draw this many assignments from the posterior, as CSV
+    #[arg(long, value_name = "N")]
+    draw: Option<NonZeroUsize>,
+    /// Print the answer as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -38,53 +72,122 @@ pub(crate) struct Args {
     run: Run,
 }
 
-pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
-    let model = Model::read(&args.model)?;
-    let evidence = args.evidence.as_ref().map(|path| model.read_evidence(path)).transpose()?;
-    if let (Some(path), Some([])) = (&args.evidence, evidence.as_deref())
-        && ranks.is_first()
-    {
-        // An empty file is valid evidence, and also what a failed export leaves.
-        output::note(format_args!("note: {} observes no variable", path.display()));
+impl Args {
+    /// The flag that makes the question more than a single network with one plan.
+    fn flag_for_a_loop(&self) -> Option<&'static str> {
+        let flags = [
+            ("--rows", self.rows.is_some()),
+            ("--map", self.map),
+            ("--draw", self.draw.is_some()),
+            ("--joint", !self.joint.is_empty()),
+            ("--query", !self.query.is_empty()),
+            ("--soft", self.given.has_soft()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
-    let evidence = evidence.unwrap_or_default();
-    let options = args.search.job_options();
-    let files = Files::default().reads([&args.model]).reads(&args.evidence);
-    let mut session = Session::new(&args.search, &args.run, ranks, files)?;
-    if args.marginals {
-        let job = model.marginals_job(&evidence, &options)?;
-        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
-        print(args, &session, report, answer.log10_z, Some(answer.marginals))
-    } else {
-        let job = model.log10_z_job(&evidence, &options)?;
-        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
-        print(args, &session, report, answer, None)
+
+    /// The variables whose distributions are asked for, if they are.
+    fn queried(&self, model: &Model) -> Result<Option<Vec<usize>>> {
+        if !self.query.is_empty() {
+            return variables(model, "--query", &self.query).map(Some);
+        }
+        Ok((self.marginals || self.rows.is_some()).then(|| all_variables(model)))
     }
 }
 
-fn print(
-    args: &Args,
-    session: &Session<'_>,
-    mut report: Value,
-    log10_z: f64,
-    marginals: Option<Vec<Vec<f64>>>,
-) -> Result<()> {
-    let is_zero = log10_z == f64::NEG_INFINITY;
-    if args.json {
-        // JSON has no infinity, so the logarithm of zero becomes null.
-        report["log10_z"] = log10_z.into();
-        report["zero_probability"] = is_zero.into();
-        if let Some(marginals) = marginals {
-            report["marginals"] = marginals.into();
+pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
+    let model = Model::read(&args.model)?;
+    let given = args.given.read(&model, ranks)?;
+    let files = Files::default().reads([&args.model]).reads(&args.given.evidence).reads(&args.rows);
+    let outcome = match args.flag_for_a_loop() {
+        None => run_job(args, &model, &given, Session::new(&args.search, &args.run, ranks, files)?),
+        Some(flag) => match Solo::new(flag, &args.search, &args.run, ranks, files)? {
+            Some(solo) => run_loop(args, &model, &given, &solo),
+            None => Ok(()),
+        },
+    };
+    outcome.map_err(|error| explain_zero(error, args, &given))
+}
+
+/// Z and all marginals are one network, which can be planned, sliced, checkpointed and shared among ranks.
+fn run_job(args: &Args, model: &Model, given: &Given, mut session: Session<'_>) -> Result<()> {
+    let options = args.search.job_options();
+    let (report, log10_z, marginals) = if args.marginals {
+        let job = model.marginals_job(&given.observed, &options)?;
+        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
+        (report, answer.log10_z, Some((all_variables(model), answer.marginals)))
+    } else {
+        let job = model.log10_z_job(&given.observed, &options)?;
+        let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
+        (report, answer, None)
+    };
+    let printer = Printer { model, session: &session, json: args.json };
+    printer.inference(report, log10_z, zero_cause(args, given), marginals)
+}
+
+fn run_loop(args: &Args, model: &Model, given: &Given, solo: &Solo<'_>) -> Result<()> {
+    let printer = Printer { model, session: &solo.session, json: args.json };
+    let evidence = &given.evidence();
+    let queried = args.queried(model)?;
+    if let (Some(path), Some(queried)) = (&args.rows, &queried) {
+        return printer.rows(solo, &model.read_rows(path)?, queried);
+    }
+    if let Some(count) = args.draw {
+        let draws = ask(solo, |options| model.sample(count.get(), evidence, args.search.seed, options))?;
+        return printer.draws(count.get(), &draws);
+    }
+    if args.map && args.over.is_empty() {
+        let best = ask(solo, |options| model.most_probable(evidence, options))?;
+        return printer.assignment(&all_variables(model), &best);
+    }
+    if args.map {
+        let over = variables(model, "--over", &args.over)?;
+        let best = ask(solo, |options| model.most_probable_over(&over, evidence, options))?;
+        return printer.assignment(&over, &best);
+    }
+    if !args.joint.is_empty() {
+        let asked = variables(model, "--joint", &args.joint)?;
+        return printer.joint(&asked, &ask(solo, |options| model.joint(&asked, evidence, options))?);
+    }
+    let (log10_z, marginals) = match queried {
+        Some(queried) => {
+            let answer = ask(solo, |options| model.posteriors(&queried, evidence, options))?;
+            (answer.log10_z, Some((queried, answer.marginals)))
         }
-        return session.print(report);
+        None => (ask(solo, |options| model.log10_z_given(evidence, options))?, None),
+    };
+    printer.inference(json!({}), log10_z, zero_cause(args, given), marginals)
+}
+
+/// Asks the model a question with the options of the flags, and shows its progress.
+fn ask<T>(solo: &Solo<'_>, question: impl FnOnce(&JobOptions) -> tn_infer::Result<T>) -> Result<T> {
+    Ok(solo.run(|options| Ok(question(options)))??)
+}
+
+fn all_variables(model: &Model) -> Vec<usize> {
+    (0..model.extents().len()).collect()
+}
+
+/// The variables that are named after `flag`.
+fn variables(model: &Model, flag: &str, names: &[String]) -> Result<Vec<usize>> {
+    names.iter().map(|name| model.find_variable(name).map_err(|error| anyhow!("{flag}: {error}"))).collect()
+}
+
+/// What a Z of zero means. It says nothing about the model if only some slices were summed.
+fn zero_cause(args: &Args, given: &Given) -> Option<&'static str> {
+    args.run.slices.is_none().then(|| Model::zero_cause(!given.is_empty()))
+}
+
+/// Rewords the refusal of a question whose Z is zero, so that it names what was given and what was asked.
+fn explain_zero(error: anyhow::Error, args: &Args, given: &Given) -> anyhow::Error {
+    if !matches!(error.downcast_ref(), Some(tn_infer::Error::ZeroProbability)) {
+        return error;
     }
-    let note = if is_zero && args.run.slices.is_none() { ": the evidence has probability zero" } else { "" };
-    session.print(format_args!("log10 Z = {log10_z:?}{note}"))?;
-    for (variable, marginal) in marginals.iter().flatten().enumerate() {
-        let shown = |&p: &f64| if p > 0.0 && p < 1e-4 { format!("{p:.4e}") } else { format!("{p:.8}") };
-        let probabilities: Vec<_> = marginal.iter().map(shown).collect();
-        session.print(format_args!("{variable}: {}", probabilities.join(" ")))?;
-    }
-    Ok(())
+    let cause = zero_cause(args, given).unwrap_or("these slices have weight zero");
+    let consequence = match args.flag_for_a_loop() {
+        Some("--map") => "no assignment is the most probable",
+        Some("--draw") => "nothing can be drawn",
+        _ => "there are no marginals",
+    };
+    anyhow!("{cause}, so {consequence}")
 }

@@ -3,6 +3,7 @@
 mod amplitudes;
 mod circuits;
 mod contract;
+mod inference;
 mod mishaps;
 mod outputs;
 mod plan;

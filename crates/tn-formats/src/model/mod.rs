@@ -1,6 +1,11 @@
 //! Graphical models that come from files. The algorithms are those of `tn-infer`.
 
+mod bif;
+mod names;
+mod rows;
 mod uai;
+mod weight;
+mod writer;
 
 use std::ops::Deref;
 use std::path::Path;
@@ -8,10 +13,12 @@ use std::path::Path;
 use tn::{DType, JobOptions, Network, NetworkOptions, Scaled, Task};
 use tn_infer::Inference;
 
-use crate::{Result, text};
+pub use self::rows::Rows;
+pub use self::writer::CsvWriter;
+use crate::{Error, Result, text};
 
-/// A [`tn_infer::Model`] that is read from a UAI file. It dereferences to that type, whose main methods are repeated
-/// here with this crate's errors.
+/// A [`tn_infer::Model`] that is read from a BIF or UAI file. It dereferences to that type, and so has all its
+/// methods. Their errors convert into this crate's.
 ///
 /// Evidence is a list of `(variable, value)` pairs, both counted from 0. Z is the total weight of the assignments
 /// that agree with it, which in a Bayesian network is the probability of the evidence.
@@ -30,14 +37,16 @@ use crate::{Result, text};
 pub struct Model(tn_infer::Model);
 
 impl Model {
-    /// Reads a UAI model file.
+    /// Reads a BIF or UAI file. Its text tells which it is.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         text::read(path.as_ref(), Self::parse)
     }
 
-    /// Parses the text of a UAI model file.
+    /// Parses the text of a BIF or UAI file.
     pub fn parse(text: &str) -> Result<Self> {
-        text::parse(text, uai::parse_model).map(Self)
+        let parse =
+            |text: &str| if bif::is_bif(text) { bif::parse_model(text) } else { uai::parse_model(text) };
+        text::parse(text, parse).map(Self)
     }
 
     /// Reads a UAI evidence file, and checks it against this model.
@@ -48,6 +57,45 @@ impl Model {
     /// Parses a count and that many `variable value` pairs, with or without a sample count of 1 before it.
     pub fn parse_evidence(&self, text: &str) -> Result<Vec<(usize, usize)>> {
         text::parse(text, |text| uai::parse_evidence(text, &self.0))
+    }
+
+    /// Reads a CSV file of evidence: a header of variables, and a row of their values for each case.
+    ///
+    /// Cells are read as by [`find_variable`](Self::find_variable) and [`find_value`](Self::find_value), and an empty
+    /// one is unobserved. Commas, semicolons or tabs separate them. An error names its row and its column.
+    pub fn read_rows(&self, path: impl AsRef<Path>) -> Result<Rows> {
+        rows::read(path.as_ref(), &self.0)
+    }
+
+    /// Parses the text of a CSV file of evidence.
+    pub fn parse_rows(&self, text: &str) -> Result<Rows> {
+        rows::parse(text, &self.0)
+    }
+
+    /// The variable that a person means by `text`, under the rules of [`find_value`](Self::find_value).
+    pub fn find_variable(&self, text: &str) -> Result<usize> {
+        let variables = self.0.variables();
+        names::find(variables, text).ok_or_else(|| Error::Query(names::no_variable(variables, text)))
+    }
+
+    /// The value of `variable` that a person means by `text`.
+    ///
+    /// That is the value of this name, or else the only one that differs from it just in case or in the spelling of
+    /// a number. If none of the values is named by a number, `text` may also be a position, counted from 0.
+    pub fn find_value(&self, variable: usize, text: &str) -> Result<usize> {
+        self.0.check_evidence(&[(variable, 0)])?;
+        let values = self.0.values(variable);
+        let unknown = || Error::Query(names::no_value(&self.0.variables()[variable], &values, text));
+        names::find(&values, text).ok_or_else(unknown)
+    }
+
+    /// What a Z of zero means, in words for a message. Without evidence, the model itself is the cause.
+    pub fn zero_cause(has_evidence: bool) -> &'static str {
+        if has_evidence {
+            "the evidence has probability zero"
+        } else {
+            "the model gives every assignment weight zero"
+        }
     }
 
     /// The number of values of each variable.
@@ -81,6 +129,12 @@ impl Deref for Model {
 
     fn deref(&self) -> &Self::Target {
         &self.0
+    }
+}
+
+impl From<tn_infer::Model> for Model {
+    fn from(model: tn_infer::Model) -> Self {
+        Self(model)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Circuits and graphical models, against a state vector and against sums over all assignments.
 
+mod bif;
 mod branches;
 mod circuits;
 mod exports;
@@ -11,6 +12,7 @@ mod orders;
 mod qasm3;
 mod questions;
 mod refusals;
+mod rows;
 mod simulator;
 
 use std::path::PathBuf;

@@ -14,8 +14,8 @@ from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, cont
 from ._einsum import einsum, einsum_path, stack, tensordot, transpose
 from ._energy import Energy
 from ._info import OptimizerInfo
-from ._jobs import Inference, Model
 from ._memory import BaseCUDAMemoryManager, MemoryPointer
+from ._model import Assignment, Inference, Model, RowMarginals
 from ._mps import Mps
 from ._network import Network, contract, contract_path, tensor_qualifiers_dtype
 from ._optimizer import Optimizer
@@ -38,6 +38,7 @@ __version__ = VERSION
 
 __all__ = [
     "Angle",
+    "Assignment",
     "BaseCUDAMemoryManager",
     "Circuit",
     "ComputeType",
@@ -62,6 +63,7 @@ __all__ = [
     "PlanCache",
     "QRMethod",
     "ReconfigOptions",
+    "RowMarginals",
     "SVDInfo",
     "SVDMethod",
     "SlicerOptions",

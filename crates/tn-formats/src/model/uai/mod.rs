@@ -5,6 +5,7 @@ mod order;
 use tn_infer::{Error, Factor, Model};
 
 use self::order::Written;
+use super::weight::logarithm;
 use crate::text::{Fault, Parsed, Words, counted, quoted};
 
 /// A factor as its file has it, before the order of its entries is known.
@@ -18,7 +19,9 @@ pub(super) fn parse_model(text: &str) -> Parsed<Model> {
     let mut words = Words::new(text);
     let kind: String = words.value("MARKOV or BAYES")?;
     if !["MARKOV", "BAYES"].iter().any(|known| known.eq_ignore_ascii_case(&kind)) {
-        return Err(words.fault(format!("expected MARKOV or BAYES, found {}", quoted(&kind))));
+        let found = quoted(&kind);
+        let cause = format!("expected MARKOV or BAYES, found {found}; a BIF file would start with 'network'");
+        return Err(words.fault(cause));
     }
     let extents = extents(&mut words)?;
     let num_factors = words.value("the number of factors")?;
@@ -115,33 +118,6 @@ fn table(
         logs.push(logarithm(word, weight).map_err(refuse)?);
     }
     Ok(logs)
-}
-
-/// The decimal logarithm of the number `word`, also where `rounded`, the nearest float, has lost it.
-fn logarithm(word: &str, rounded: f64) -> Result<f64, String> {
-    if rounded.is_normal() && rounded > 0.0 {
-        return Ok(rounded.log10());
-    }
-    let (digits, exponent) = word.split_once(['e', 'E']).unwrap_or((word, "0"));
-    let digits = digits.trim_start_matches(['+', '-']);
-    if digits.starts_with(char::is_alphabetic) {
-        return Err("is not finite".into());
-    }
-    let Some(first) = digits.find(|digit| matches!(digit, '1'..='9')) else { return Ok(f64::NEG_INFINITY) };
-    if word.starts_with('-') {
-        return Err("is negative; tables hold weights, not their logarithms".into());
-    }
-    // The number is 0.ddd, with its digits from the first that is not 0, times a power of 10.
-    let point = digits.find('.').unwrap_or(digits.len());
-    let shift = point as f64 - first as f64 + f64::from(first > point);
-    let number = |text: &str| text.parse::<f64>().expect("the parts of a number are numbers");
-    let fraction = number(&format!("0.{}", digits[first..].replace('.', "")));
-    let log = fraction.log10() + shift + number(exponent);
-    let limit = Factor::MAX_LOG10;
-    if log.abs() > limit {
-        return Err(format!("is outside the limits of 1e-{limit} and 1e{limit}"));
-    }
-    Ok(log)
 }
 
 pub(super) fn parse_evidence(text: &str, model: &Model) -> Parsed<Vec<(usize, usize)>> {

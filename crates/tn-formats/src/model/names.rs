@@ -1,0 +1,63 @@
+//! Finds the variable or the value that a person, or a spreadsheet, means by a text.
+
+use crate::text::{counted, quoted};
+
+/// A message lists at most this many of a variable's values.
+const MAX_LISTED: usize = 8;
+
+/// The position among `names` that `text` stands for.
+///
+/// A spreadsheet turns `true` into `TRUE` and `0.50` into `0.5`, so another spelling serves if it fits only one name.
+/// A number is a position only if no name is a number: among `1`, `2` and `3`, a `0` is a mistake.
+pub(super) fn find(names: &[String], text: &str) -> Option<usize> {
+    let text = text.strip_prefix('\'').filter(|name| needs_apostrophe(name)).unwrap_or(text);
+    if let Some(position) = names.iter().position(|name| name == text) {
+        return Some(position);
+    }
+    let text = text.trim();
+    let only = |fits: &dyn Fn(&str) -> bool| {
+        let mut positions = (0..names.len()).filter(|&position| fits(names[position].trim()));
+        positions.next().filter(|_| positions.next().is_none())
+    };
+    let respelled = only(&|name| name == text).or_else(|| only(&|name| name.eq_ignore_ascii_case(text)));
+    respelled.or_else(|| {
+        let wanted = number(text)?;
+        if has_numbers(names) {
+            return only(&|name| number(name) == Some(wanted));
+        }
+        let is_position = wanted.fract() == 0.0 && (0.0..names.len() as f64).contains(&wanted);
+        is_position.then_some(wanted as usize)
+    })
+}
+
+/// Why `text` is none of the `variables`.
+pub(super) fn no_variable(variables: &[String], text: &str) -> String {
+    format!(
+        "there is no variable {} among the model's {}",
+        quoted(text),
+        counted(variables.len(), "variable")
+    )
+}
+
+/// Why `text` is none of the `values` of `variable`.
+pub(super) fn no_value(variable: &str, values: &[String], text: &str) -> String {
+    let mut listed: Vec<_> = values.iter().take(MAX_LISTED).map(|value| quoted(value)).collect();
+    if values.len() > MAX_LISTED {
+        listed.push(format!("and {} more", values.len() - MAX_LISTED));
+    }
+    format!("variable {} has no value {}; it has {}", quoted(variable), quoted(text), listed.join(", "))
+}
+
+/// Whether a spreadsheet would run this name as a formula, or drop its first letter, unless an apostrophe leads it.
+pub(super) fn needs_apostrophe(name: &str) -> bool {
+    name.trim_start().starts_with(['=', '+', '-', '@', '\'']) && number(name).is_none()
+        || name.starts_with(['\t', '\r', '\n'])
+}
+
+fn has_numbers(names: &[String]) -> bool {
+    names.iter().any(|name| number(name.trim()).is_some())
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
