@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import signal
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -181,3 +183,25 @@ def test_a_model_without_weight_does_not_blame_evidence() -> None:
     for ask in (model.marginals, model.most_probable, lambda: model.sample(1), lambda: model.joint([0])):
         with pytest.raises(ValueError, match="the model gives every assignment weight zero"):
             ask()
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model, **given: model.most_probable(**given),
+        lambda model, **given: model.sample(1, **given),
+        lambda model, **given: model.joint([0, 1], **given),
+        lambda model, **given: model.marginals_of_rows(np.full((2, 64), -1), **given),
+    ],
+)
+def test_ctrl_c_stops(ask: Callable[..., object]) -> None:
+    """The signal comes from a Python thread, which runs only if the call has released the GIL."""
+    pairs = [(site, (site + step) % 64) for site in range(64) for step in (1, 8)]
+    model = tn.Model.from_factors([(pair, [[2, 1], [1, 3]]) for pair in pairs])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            ask(model, optimize={"time": 86400})
+    finally:
+        signal.signal(signal.SIGINT, previous)

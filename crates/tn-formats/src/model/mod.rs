@@ -74,8 +74,7 @@ impl Model {
 
     /// The variable that a person means by `text`, under the rules of [`find_value`](Self::find_value).
     pub fn find_variable(&self, text: &str) -> Result<usize> {
-        let variables = self.0.variables();
-        names::find(variables, text).ok_or_else(|| Error::Query(names::no_variable(variables, text)))
+        names::find_variable(&self.0, text).map_err(Error::Query)
     }
 
     /// The value of `variable` that a person means by `text`.

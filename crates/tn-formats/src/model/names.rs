@@ -1,5 +1,7 @@
 //! Finds the variable or the value that a person, or a spreadsheet, means by a text.
 
+use tn_infer::Model;
+
 use crate::text::{counted, quoted};
 
 /// A message lists at most this many of a variable's values.
@@ -30,13 +32,15 @@ pub(super) fn find(names: &[String], text: &str) -> Option<usize> {
     })
 }
 
-/// Why `text` is none of the `variables`.
-pub(super) fn no_variable(variables: &[String], text: &str) -> String {
-    format!(
-        "there is no variable {} among the model's {}",
-        quoted(text),
-        counted(variables.len(), "variable")
-    )
+/// The variable that `text` stands for, or why there is none.
+pub(super) fn find_variable(model: &Model, text: &str) -> Result<usize, String> {
+    let variables = model.variables();
+    // The model's own index spares a wide header a search for each column.
+    let is_exact = |&variable: &usize| variables[variable] == text && !text.starts_with('\'');
+    model.variable(text).ok().filter(is_exact).or_else(|| find(variables, text)).ok_or_else(|| {
+        let count = counted(variables.len(), "variable");
+        format!("there is no variable {} among the model's {count}", quoted(text))
+    })
 }
 
 /// Why `text` is none of the `values` of `variable`.

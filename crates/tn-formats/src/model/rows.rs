@@ -151,8 +151,7 @@ fn header(records: &Records, model: &Model) -> Result<Vec<Option<Column>>> {
             columns.push(None);
             continue;
         }
-        let unknown = || records.error(position, names::no_variable(variables, name));
-        let variable = names::find(variables, name).ok_or_else(unknown)?;
+        let variable = names::find_variable(model, name).map_err(|cause| records.error(position, cause))?;
         if let Some(first) = positions.insert(variable, position) {
             let name = quoted(&variables[variable]);
             return Err(records.error(position, format!("variable {name} already has column {}", first + 1)));

@@ -54,7 +54,7 @@ class Names:
         pairs = () if evidence is None else evidence.items() if hasattr(evidence, "items") else evidence
         for key, finding in pairs:
             variable = self.variable(key)
-            if isinstance(finding, int | str) or np.ndim(finding) == 0:
+            if isinstance(finding, int | str) or as_array(finding).ndim == 0:
                 given.observed.append((variable, self._value(variable, finding)))
             else:
                 given.soft.append((variable, _likelihoods(finding)))
@@ -78,7 +78,7 @@ class Names:
             raise TypeError(f"the rows must be integers, with -1 where unobserved, not {table.dtype}")
         if table.dtype.kind == "u" and table.max(initial=0) > np.iinfo(np.int64).max:
             raise ValueError(f"the value {table.max()} in the rows is out of range")
-        return np.require(table, np.int64, "CA").ravel()
+        return np.require(table, np.int64, ["C", "A"]).ravel()
 
     def _value(self, variable: int, key: Any) -> int:
         if not isinstance(key, str | bool):
