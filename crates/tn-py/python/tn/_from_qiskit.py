@@ -7,7 +7,8 @@ from typing import Any
 
 from . import _steps
 from ._angles import Formula, real, sympy_formula
-from ._steps import Condition, Step
+from ._qiskit_conditions import Conditions
+from ._steps import Step
 
 # Qiskit records how an expression was made, under the operation codes of its file format QPY.
 _OPERATORS = {0: "+", 1: "-", 2: "*", 3: "/", 4: "**"}
@@ -64,10 +65,16 @@ class _Reader:
         bits = [bit_indices[bit] for bit in instruction.clbits]
         if isinstance(operation, self._kinds.IfElseOp):
             then, *otherwise = (self.circuit(block, qubits, bits) for block in operation.blocks)
-            return self._branch(operation.condition, bit_indices, then, otherwise[0] if otherwise else [])
+            conditions = Conditions(self._kinds, bit_indices)
+            return conditions.branch(operation.condition, then, otherwise[0] if otherwise else [])
+        if isinstance(operation, self._kinds.SwitchCaseOp):
+            cases = [
+                (values, self.circuit(body, qubits, bits)) for values, body in operation.cases_specifier()
+            ]
+            return Conditions(self._kinds, bit_indices).switch(operation.target, cases)
         steps = self._operation(operation, qubits, bits)
         if self._has_c_if and (condition := getattr(operation, "_condition", None)):
-            return self._branch(condition, bit_indices, steps, [])
+            return Conditions(self._kinds, bit_indices).branch(condition, steps, [])
         return steps
 
     def _operation(self, operation: Any, qubits: Sequence[int], bits: Sequence[int] = ()) -> list[Step]:
@@ -144,7 +151,9 @@ class _Reader:
         if operation.name == "box":
             return self.circuit(operation.blocks[0], qubits, bits)
         if operation.name != "for_loop":
-            raise ValueError(f"tn cannot run '{operation.name}'; it runs if_else, for_loop and box")
+            raise ValueError(
+                f"tn cannot run '{operation.name}'; it runs if_else, switch_case, for_loop and box"
+            )
         indices, counter, body = operation.params
         if counter is not None:
             self.counters.add(counter.name)
@@ -156,44 +165,6 @@ class _Reader:
             steps += self.circuit(body.assign_parameters({counter: index}), qubits, bits)
             _steps.check_room(len(steps))
         return steps
-
-    def _branch(
-        self, condition: Any, bit_indices: dict[Any, int], then: list[Step], otherwise: list[Step]
-    ) -> list[Step]:
-        """A condition is a bit or a register with a value, or a classical expression."""
-        if isinstance(condition, tuple):
-            target, value = condition
-            return _steps.branch(self._equals(target, value, bit_indices), then, otherwise)
-        if hasattr(condition, "var"):
-            return _steps.branch(self._equals(condition.var, 0, bit_indices), otherwise, then)
-        # A cast to a truth value asks whether its operand is not zero, as a condition does anyway.
-        is_cast = type(condition).__name__ == "Cast" and type(condition.type).__name__ == "Bool"
-        if is_cast:
-            return self._branch(condition.operand, bit_indices, then, otherwise)
-        match getattr(getattr(condition, "op", None), "name", None):
-            case "LOGIC_NOT":
-                return self._branch(condition.operand, bit_indices, otherwise, then)
-            case "LOGIC_AND":
-                inner = self._branch(condition.right, bit_indices, then, otherwise)
-                _steps.check_room(len(inner))
-                return self._branch(condition.left, bit_indices, inner, otherwise)
-            case "LOGIC_OR":
-                inner = self._branch(condition.right, bit_indices, then, otherwise)
-                _steps.check_room(len(inner))
-                return self._branch(condition.left, bit_indices, then, inner)
-            case "EQUAL" | "NOT_EQUAL" as comparison:
-                bodies = (then, otherwise) if comparison == "EQUAL" else (otherwise, then)
-                for one, other in (condition.left, condition.right), (condition.right, condition.left):
-                    if hasattr(one, "var") and hasattr(other, "value"):
-                        return _steps.branch(self._equals(one.var, other.value, bit_indices), *bodies)
-        raise ValueError(f"tn cannot test {condition}; it compares a bit or a register with a number")
-
-    def _equals(self, target: Any, value: int, bit_indices: dict[Any, int]) -> Condition:
-        if isinstance(target, self._kinds.Clbit):
-            return [(bit_indices[target], bool(value))]
-        if isinstance(target, self._kinds.ClassicalRegister):
-            return _steps.equals([bit_indices[bit] for bit in target], int(value))
-        raise ValueError("tn cannot test a classical variable; it compares a bit or a register with a number")
 
 
 def _standard(instruction: Any, qubits: Sequence[int]) -> Step:
