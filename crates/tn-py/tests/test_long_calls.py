@@ -38,6 +38,7 @@ LONG_CIRCUIT_JOBS: dict[str, Callable[[], Callable[[], object]]] = {
     "shots": lambda: partial(deep_circuit(23, 400).sample, 10),
     "an expectation value": lambda: partial(deep_circuit(23, 400).expectation, [("Z", [0], 1)]),
     "probabilities": lambda: partial(deep_circuit(60, 12).probabilities, [0], optimize=ENDLESS_SEARCH),
+    "the choice of their method": lambda: partial(deep_circuit(23, 400).probabilities, [0]),
     "a gradient": lambda: partial(
         deep_circuit(22, 400, tn.Parameter("a")).energy("Z" * 22).value_and_gradient, [1]
     ),

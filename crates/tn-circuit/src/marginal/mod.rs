@@ -11,6 +11,7 @@ use crate::error::counted;
 use crate::gate::{self, Action, Gate};
 use crate::matrix::Matrix;
 use crate::node::{self, Node};
+use crate::sample::meter::Meter;
 use crate::sample::{check_options, search};
 use crate::simplify::Simplifier;
 use crate::state::{self, StateVector};
@@ -55,12 +56,8 @@ impl Circuit {
         let setup_seconds = NETWORK_GATE_SECONDS * (cone.gates.len() + 1) as f64;
         if setup_seconds < vector_seconds {
             let contraction = cone.contraction(options.chosen_dtype())?;
-            let is_faster = || -> Result<bool> {
-                let (plan, _) =
-                    search::quick(contraction.structure(), vector_seconds, search::threads(options)?)?;
-                Ok(plan.estimated_seconds < vector_seconds)
-            };
-            if vector_seconds.is_infinite() || is_faster()? {
+            let meter = Meter::new(options.network_options(), memory_limit)?;
+            if prefers_network(contraction.structure(), vector_seconds, options, &meter)? {
                 let mut network = contraction.network(options.network_options().clone())?;
                 network.contract_path(options.clone().or_cache(&self.plans).optimizer_options())?;
                 return Ok(network.contract()?);
@@ -72,6 +69,31 @@ impl Circuit {
         let state_bytes = (state.len() * state.dtype().size()) as u64;
         cone.contract_state(&state, &with_limit(memory_limit - state_bytes))
     }
+}
+
+/// Whether a cone is contracted as this network, rather than run on a state vector that takes `vector_seconds`.
+///
+/// That time is infinite if no state vector fits. A hopeless network is then an error, unless the user has given the
+/// search a budget of their own.
+fn prefers_network(
+    structure: &Structure,
+    vector_seconds: f64,
+    options: &JobOptions,
+    meter: &Meter,
+) -> Result<bool> {
+    if vector_seconds.is_finite() {
+        return search::beats(structure, vector_seconds, options, meter);
+    }
+    let optimizer = options.optimizer_options();
+    let has_budget = optimizer.time.is_some() || optimizer.samples.is_some();
+    if has_budget || search::beats(structure, search::HOPELESS_SECONDS, options, meter)? {
+        return Ok(true);
+    }
+    Err(Error::Query(
+        "the light cone of these qubits is too entangled: its state vector does not fit the memory limit, and its \
+         network would take centuries; a matrix product state gives approximate expectation values and samples"
+            .into(),
+    ))
 }
 
 fn check_qubits(qubits: &[usize], num_qubits: usize) -> Result<()> {

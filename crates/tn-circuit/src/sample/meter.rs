@@ -8,7 +8,7 @@ use crate::Result;
 
 /// One stretch of a job's progress. It is for the thread that started the job.
 #[derive(Clone)]
-pub(super) struct Meter {
+pub(crate) struct Meter {
     watcher: Arc<Mutex<Watcher>>,
     quiet_options: NetworkOptions,
     start: f64,
@@ -25,7 +25,7 @@ struct Watcher {
 
 impl Meter {
     /// The whole of a job, whose smaller jobs may each hold `memory_limit` bytes.
-    pub(super) fn new(options: &NetworkOptions, memory_limit: u64) -> Result<Self> {
+    pub(crate) fn new(options: &NetworkOptions, memory_limit: u64) -> Result<Self> {
         let watcher = Watcher { resources: Resources::new(options)?, done: 0.0 };
         let quiet_options = watcher.resources.quiet_options().memory_limit(memory_limit);
         Ok(Self { watcher: Arc::new(Mutex::new(watcher)), quiet_options, start: 0.0, length: 1.0 })

@@ -6,7 +6,7 @@
 
 pub(crate) mod branches;
 mod gate_by_gate;
-mod meter;
+pub(crate) mod meter;
 mod parts;
 pub(crate) mod random;
 mod samples;

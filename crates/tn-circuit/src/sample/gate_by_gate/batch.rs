@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tn::plan::{Plan, Structure};
 
-use super::network::{Network, Piece};
+use super::network::{Piece, StateNetwork};
 use crate::Result;
 use crate::node::Modes;
 
@@ -38,7 +38,7 @@ pub(super) struct Input {
 
 impl Batch {
     /// The contraction of `pieces` to the modes `open`. It has no order yet.
-    pub(super) fn new(network: &Network, pieces: Vec<Arc<Piece>>, open: &[usize]) -> Self {
+    pub(super) fn new(network: &StateNetwork, pieces: Vec<Arc<Piece>>, open: &[usize]) -> Self {
         let mut labels: FxHashMap<usize, usize> = open.iter().copied().zip(0..).collect();
         let mut inputs = Vec::with_capacity(pieces.len());
         for piece in pieces {

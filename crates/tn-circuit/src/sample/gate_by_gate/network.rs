@@ -22,7 +22,7 @@ const MAX_DRIFT: f64 = 256.0;
 /// more merges, but take quadratic time where one qubit controls thousands of gates.
 const MAX_NEIGHBOUR_AGE: usize = 128;
 
-/// One tensor of a [`Network`].
+/// One tensor of a [`StateNetwork`].
 pub(super) enum Piece {
     /// It is the same for all shots.
     Shared(Node),
@@ -41,7 +41,7 @@ impl Piece {
 
 /// The part of a state that later draws may depend on, up to a factor for each shot.
 #[derive(Clone)]
-pub(super) struct Network {
+pub(super) struct StateNetwork {
     pieces: Vec<Arc<Piece>>,
     /// The wire of each qubit that has had a gate. Divided by the number of qubits, it leaves its qubit's number.
     wires: Vec<Option<usize>>,
@@ -50,7 +50,7 @@ pub(super) struct Network {
     num_modes: usize,
 }
 
-impl Network {
+impl StateNetwork {
     /// The state of all zeros, to which these gates are to be added.
     pub(super) fn new(num_qubits: usize, gates: &[Gate]) -> Self {
         let mut flips_left = vec![0; num_qubits];

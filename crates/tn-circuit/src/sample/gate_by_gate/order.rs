@@ -119,7 +119,7 @@ impl History {
 }
 
 /// The first few of some gates, which one draw serves.
-pub(super) struct Group {
+pub(super) struct DrawGroup {
     /// The number of gates. The last is not a permutation.
     pub len: usize,
     /// The indices of the permutations among them that are applied to the shots before the draw.
@@ -128,7 +128,7 @@ pub(super) struct Group {
     pub drawn: Vec<usize>,
 }
 
-impl Group {
+impl DrawGroup {
     /// The longest group that draws at most `max_drawn` qubits, or those of one gate. There is none if all the
     /// gates are permutations.
     pub(super) fn first_of(gates: &[Gate], max_drawn: usize) -> Option<Self> {

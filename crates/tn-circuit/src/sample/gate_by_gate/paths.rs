@@ -1,8 +1,6 @@
 //! Gives each batch its order of contraction and its modelled time.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use tn::plan::{SlicerOptions, optimize};
+use tn::plan::SlicerOptions;
 use tn::{JobOptions, OptimizerInfo, OptimizerOptions};
 
 use super::batch::Batch;
@@ -20,9 +18,14 @@ const ENTRY_SECONDS: f64 = 3e-9;
 const SHOT_SECONDS: f64 = 40e-9;
 
 /// Gives the batch its first order, and returns the modelled time of the search.
-pub(super) fn order_quickly(batch: &mut Batch, shots: usize, options: &JobOptions) -> Result<f64> {
+pub(super) fn order_quickly(
+    batch: &mut Batch,
+    shots: usize,
+    options: &JobOptions,
+    meter: &Meter,
+) -> Result<f64> {
     let structure = batch.structure(batch.max_rows(shots))?;
-    let (found, spent) = search::quick(&structure, f64::INFINITY, search::threads(options)?)?;
+    let (found, spent) = search::quick(&structure, options, meter)?;
     batch.seconds = seconds(batch, &found, shots);
     batch.pairs = found.plan.pairs().to_vec();
     Ok(spent)
@@ -43,17 +46,13 @@ pub(super) fn improve(
     // Slices are chosen later, for the rows of one block.
     let mut optimizer = full_search(batch, options)?.slicing(SlicerOptions::new());
     optimizer.time = optimizer.time.map(|time| time.mul_f64(share));
-    let is_cancelled = AtomicBool::new(false);
-    let report = |_: &_| is_cancelled.store(meter.report(0.0).is_err(), Ordering::Relaxed);
-    let context = search::fixed_context().progress(&report).cancel(&is_cancelled);
-    let found =
-        optimize(&batch.structure(batch.max_rows(shots))?, &optimizer, &context).map_err(tn::Error::from)?;
+    let found = search::run(&batch.structure(batch.max_rows(shots))?, &optimizer, meter)?;
     let seconds = seconds(batch, &found, shots);
     if seconds < batch.seconds {
         batch.seconds = seconds;
         batch.pairs = found.plan.pairs().to_vec();
     }
-    meter.report(0.0)
+    Ok(())
 }
 
 /// The user's options, with a fixed amount of search that suits the batch unless they have a budget.

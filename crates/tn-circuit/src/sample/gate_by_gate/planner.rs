@@ -7,14 +7,15 @@ use tn::{JobOptions, Resources};
 
 use super::batch::Batch;
 use super::defer::Deferred;
-use super::network::{Network, Piece};
-use super::order::{self, Group};
+use super::network::{Piece, StateNetwork};
+use super::order::{self, DrawGroup};
 use super::{Program, Task, paths};
 use crate::Result;
 use crate::gate::{self, Gate};
 use crate::node::Modes;
 use crate::sample::meter::Meter;
 use crate::sample::script::Script;
+use crate::sample::search::HOPELESS_SECONDS;
 
 /// A draw may have about this many amplitudes for all shots together. More make fewer draws to plan, but larger
 /// tables to compute.
@@ -42,8 +43,6 @@ const START_SECONDS: f64 = 200e-6;
 /// Planning is given up once it has taken this share of the time of a state vector. More finds the better method
 /// more often, but wastes more where that is the state vector.
 const PLANNING_SHARE: f64 = 0.2;
-/// A program that is modelled to take longer than this, which is three centuries, is given up.
-const HOPELESS_SECONDS: f64 = 1e10;
 /// Once the draws so far take this long, a much later one is priced, to see whether the rest is hopeless. A shorter
 /// time refuses such a circuit sooner, but adds a large search to more of the others.
 const LOOK_AHEAD_SECONDS: f64 = 10.0;
@@ -121,12 +120,12 @@ impl Planner<'_> {
         max_seconds: f64,
     ) -> Result<Option<Vec<Task>>> {
         let max_drawn = self.max_drawn()?;
-        let mut network = Network::new(num_qubits, gates);
+        let mut network = StateNetwork::new(num_qubits, gates);
         let mut tasks = Vec::new();
         let num_gates = gates.len();
         let mut num_groups = 0.0;
         let mut total = 0.0;
-        while let Some(group) = Group::first_of(gates, max_drawn) {
+        while let Some(group) = DrawGroup::first_of(gates, max_drawn) {
             let spent_before = self.spent;
             let own;
             (own, gates) = gates.split_at(group.len);
@@ -152,7 +151,7 @@ impl Planner<'_> {
     }
 
     /// The modelled time of one draw far ahead among the gates that are yet to be added.
-    fn later_draw_seconds(&mut self, network: &Network, gates: &[Gate]) -> Result<f64> {
+    fn later_draw_seconds(&mut self, network: &StateNetwork, gates: &[Gate]) -> Result<f64> {
         let mut ahead = gates.iter().take(LOOK_AHEAD_GATES);
         let Some(last) = ahead.rposition(|gate| !order::is_permutation(gate)) else { return Ok(0.0) };
         let mut network = network.clone();
@@ -172,7 +171,7 @@ impl Planner<'_> {
     /// The tasks of one group of gates: one draw of `num_drawn` qubits, or smaller ones if they are faster.
     fn cheapest_tasks(
         &mut self,
-        network: &mut Network,
+        network: &mut StateNetwork,
         gates: &[Gate],
         mut num_drawn: usize,
     ) -> Result<Vec<Task>> {
@@ -194,9 +193,14 @@ impl Planner<'_> {
     }
 
     /// Adds to the network some gates of which the last is not a permutation, and returns their tasks.
-    fn tasks(&mut self, network: &mut Network, mut gates: &[Gate], max_drawn: usize) -> Result<Vec<Task>> {
+    fn tasks(
+        &mut self,
+        network: &mut StateNetwork,
+        mut gates: &[Gate],
+        max_drawn: usize,
+    ) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
-        while let Some(Group { len, permutations, drawn }) = Group::first_of(gates, max_drawn) {
+        while let Some(DrawGroup { len, permutations, drawn }) = DrawGroup::first_of(gates, max_drawn) {
             self.meter.report(0.0)?;
             tasks.extend(permutations.into_iter().filter_map(|index| permutation(&gates[index])));
             network.add(&gates[..len]);
@@ -217,9 +221,9 @@ impl Planner<'_> {
         Ok(tasks)
     }
 
-    fn batch(&mut self, network: &Network, pieces: Vec<Arc<Piece>>, open: &[usize]) -> Result<Batch> {
+    fn batch(&mut self, network: &StateNetwork, pieces: Vec<Arc<Piece>>, open: &[usize]) -> Result<Batch> {
         let mut batch = Batch::new(network, pieces, open);
-        self.spent += paths::order_quickly(&mut batch, self.shots, self.options)?;
+        self.spent += paths::order_quickly(&mut batch, self.shots, self.options, self.meter)?;
         Ok(batch)
     }
 }
@@ -234,7 +238,7 @@ struct Subtree {
 }
 
 /// The largest subtrees of a draw that are worth storing, each as its pieces and the modes of its result.
-fn finished_subtrees(network: &Network, batch: &Batch) -> Vec<(Vec<Arc<Piece>>, Modes)> {
+fn finished_subtrees(network: &StateNetwork, batch: &Batch) -> Vec<(Vec<Arc<Piece>>, Modes)> {
     let subtrees = subtrees(network, batch);
     let children = |id: usize| id.checked_sub(batch.inputs.len()).map(|step| batch.pairs[step]);
     let mut found = Vec::new();
@@ -258,7 +262,7 @@ fn finished_subtrees(network: &Network, batch: &Batch) -> Vec<(Vec<Arc<Piece>>, 
 }
 
 /// The batch's operands, and then the result of each of its steps.
-fn subtrees(network: &Network, batch: &Batch) -> Vec<Subtree> {
+fn subtrees(network: &StateNetwork, batch: &Batch) -> Vec<Subtree> {
     let mut num_holders: FxHashMap<usize, usize> = FxHashMap::default();
     let mut subtrees = Vec::new();
     for input in &batch.inputs {
