@@ -348,6 +348,23 @@ fn devices_precisions_and_slices_agree() {
 }
 
 #[test]
+fn weights_beyond_single_precision_keep_their_digits() {
+    let circuit = layered(3, 1, false);
+    let values = some_values(6, &mut Rng::with_seed(9));
+    let terms = |unit: f64| vec![("ZZ".into(), vec![0, 1], unit), ("X".into(), vec![2], -0.3 * unit)];
+    let expected = step(&mut circuit.energy(&observable(&terms(1.0)), &JobOptions::new()).unwrap(), &values);
+    let single = JobOptions::new().dtype(DType::C64);
+    for method in [LightCones, StateVector] {
+        for unit in [1e-60, 1e60] {
+            let mut energy = circuit.energy_by(method, &observable(&terms(unit)), &single).unwrap();
+            let (value, gradient) = step(&mut energy, &values);
+            let in_units = (value / unit, gradient.iter().map(|slope| slope / unit).collect());
+            assert_same_step(&in_units, &expected, 1e-5);
+        }
+    }
+}
+
+#[test]
 fn constants_and_idle_qubits_need_no_gates() {
     let circuit = builder(3, 1).0.finish().unwrap();
     let terms = [("".into(), vec![], 2.0), ("ZZ".into(), vec![0, 2], 0.5), ("X".into(), vec![1], 7.0)];
@@ -424,10 +441,12 @@ fn a_hopeless_cone_is_refused() {
         builder.gate(kind("fsim"), &[0.5, 0.7], &some_qubits(2, 100, &mut rng)).unwrap();
     }
     let observable = Observable::from_strings([("X".repeat(100), 1.0)]).unwrap();
+    let circuit = builder.finish().unwrap();
     assert_refused(
-        builder.finish().unwrap().expectation_of(&observable, &JobOptions::new()),
-        "matrix product state",
+        circuit.expectation_of(&observable, &JobOptions::new()),
+        "without slices: raise the limit",
     );
+    assert_refused(circuit.probabilities(&[0, 1, 2, 3], &JobOptions::new()), "would take centuries");
 }
 
 #[test]

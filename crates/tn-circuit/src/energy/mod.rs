@@ -32,6 +32,8 @@ use self::group::Group;
 use self::search::Search;
 use self::states::StateSum;
 use self::sum::NetworkSum;
+use crate::observable::PauliTerm;
+use crate::sample::check_options;
 use crate::{Circuit, Error, Observable, Result};
 
 /// Planning gives the threads more cones at a time while a round takes less than this. A shorter time answers Ctrl-C
@@ -79,8 +81,9 @@ impl EnergyMethod {
 pub struct Energy {
     circuit: Circuit,
     method: EnergyMethod,
-    /// The energy is the sum of this constant, the networks and the states.
+    /// The energy is this constant, plus the networks and the states in multiples of `unit`.
     constant: f64,
+    unit: f64,
     networks: NetworkSum,
     states: StateSum,
     device: Device,
@@ -151,10 +154,8 @@ impl Energy {
     ) -> Result<Self> {
         circuit.check_unitary()?;
         observable.check(circuit.num_qubits)?;
+        check_options(options)?;
         let dtype = options.chosen_dtype().unwrap_or(DType::C128);
-        if !dtype.is_complex() {
-            return Err(Error::Query(format!("a circuit needs complex64 or complex128, not {dtype}")));
-        }
         let mut resources = Resources::new(options.network_options())?;
         let device = resources.device().clone();
         let memory_limit = resources.memory_limit();
@@ -165,8 +166,10 @@ impl Energy {
         let usage = if circuit.parameters.is_empty() { Usage::Once } else { Usage::Often };
         let search = Search::new(within(memory_limit), dtype, usage)?;
 
-        let (constants, terms): (Vec<_>, Vec<_>) =
+        let (constants, mut terms): (Vec<_>, Vec<_>) =
             observable.terms.iter().cloned().partition(|term| term.factors.is_empty());
+        let unit = weight_unit(&terms);
+        terms.iter_mut().for_each(|term| term.weight /= unit);
         let linked = LinkedBlocks::new(circuit);
         let choice = Chooser::new(&linked, &search, method)?.choose(circuit, terms, &mut resources)?;
         let (chosen, cones, mut states) = match choice {
@@ -186,6 +189,7 @@ impl Energy {
             circuit: circuit.clone(),
             method: method.unwrap_or(chosen),
             constant: constants.iter().fold(0.0, |sum, term| sum + term.weight),
+            unit,
             networks: NetworkSum::new(cones.shapes, cones.networks, &linked.blocks, &search)?,
             states,
             device,
@@ -240,10 +244,11 @@ impl Energy {
         let options = options.clone().handle(&self.device).memory_limit(self.memory_limit);
         let mut resources = Resources::new(&options)?;
         let networks = self.networks.evaluate(values, gradient.as_deref_mut(), &options, &mut resources)?;
-        let states = self.states.evaluate(values, gradient, &mut resources)?;
-        let value = self.constant + networks + states;
+        let states = self.states.evaluate(values, gradient.as_deref_mut(), &mut resources)?;
+        gradient.into_iter().flatten().for_each(|slope| *slope *= self.unit);
+        let value = self.constant + self.unit * networks + self.unit * states;
         if !value.is_finite() {
-            return Err(Error::Query("the energy or a part of it is beyond the range of its type".into()));
+            return Err(Error::Query("the energy or a part of it is beyond the floating range".into()));
         }
         Ok(value)
     }
@@ -257,6 +262,15 @@ impl fmt::Debug for Energy {
             .field("num_parameters", &self.parameters().len())
             .finish_non_exhaustive()
     }
+}
+
+/// A power of two near the largest weight. Dividing by it changes no digit, and brings weights in any physical unit
+/// into the range of single precision.
+fn weight_unit(terms: &[PauliTerm]) -> f64 {
+    /// The bits of a double that hold its exponent.
+    const EXPONENT_BITS: u64 = f64::INFINITY.to_bits();
+    let largest = terms.iter().map(|term| term.weight.abs()).fold(f64::MIN_POSITIVE, f64::max);
+    f64::from_bits(largest.to_bits() & EXPONENT_BITS)
 }
 
 /// The result of `work` for each item of a job that is being planned, computed on the device's threads.

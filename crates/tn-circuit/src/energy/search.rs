@@ -3,7 +3,9 @@
 //! A brief search prices a shape, on any thread. It counts in seconds of one typical core, so that the number of
 //! threads changes no plan. Only a shape that is costly, or too large for the memory limit, gets a full search.
 
-use tn::plan::{Bytes, Context, Method, Path, Plan, Rates, ReconfigOptions, Slicing, Structure};
+use std::time::Duration;
+
+use tn::plan::{Bytes, Context, Method, Plan, Rates, ReconfigOptions, Structure};
 use tn::{DType, JobOptions, Network, Operand, OptimizerOptions, Resources, Task, backend};
 
 use super::Usage;
@@ -23,6 +25,9 @@ const MAX_SECONDS: f64 = 3.2e7;
 /// A longer search is not expected to divide the time of a plan by more than this. A larger number misses fewer good
 /// plans, but spends more on hopeless networks.
 const MAX_GAIN: f64 = 1e3;
+/// A shape whose first sliced plan would be refused gets this long to find one that would not. A longer time saves a
+/// few more plans, which then run for weeks, but delays the refusal of all others.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 /// A plan with its price.
 #[derive(Clone)]
@@ -53,17 +58,9 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// Checks the optimiser's options.
     pub(super) fn new(options: JobOptions, dtype: DType, usage: Usage) -> Result<Self> {
         let resources = Resources::new(options.network_options())?;
         let given = options.optimizer_options();
-        given.validate().map_err(tn::Error::from)?;
-        if matches!(given.path, Path::Ready(_) | Path::Json(_)) || matches!(given.slicing, Slicing::Ready(_))
-        {
-            let cause =
-                "a sum of terms has a network for each light cone, so it takes no ready path or slices";
-            return Err(Error::Query(cause.into()));
-        }
         let mut plain = OptimizerOptions::new().seed(given.seed);
         plain.threads = given.threads;
         plain.cache.clone_from(&given.cache);
@@ -142,7 +139,11 @@ impl Search {
 
     /// Refuses a draft that no search would make practical.
     pub(super) fn check_reach(&self, draft: &Draft) -> Result<()> {
-        if self.is_prescribed() { Ok(()) } else { self.check_seconds(&draft.plan, draft.seconds / MAX_GAIN) }
+        if self.is_prescribed() {
+            Ok(())
+        } else {
+            self.check_seconds(&draft.plan, draft.seconds / MAX_GAIN, draft)
+        }
     }
 
     /// A full search on the calling thread, for a plan that keeps the memory limit in `task`. It gets this `share` of
@@ -169,23 +170,30 @@ impl Search {
             // Slices can make a plan hopeless, and a search that suits its running time would take minutes to say so.
             let has_room = self.excess(draft) == 1.0;
             let first = options.clone();
-            let first = search(&if has_room { first.path(draft.plan.path()) } else { first.samples(1) })?;
-            self.check_reach(&first)?;
+            let mut first = search(&if has_room { first.path(draft.plan.path()) } else { first.samples(1) })?;
+            self.check_seconds(&first.plan, first.seconds / MAX_GAIN, draft)?;
+            if !has_room && first.seconds > MAX_SECONDS {
+                first = first.or_faster(search(&options.clone().time(LAST_CHANCE))?);
+                self.check_seconds(&first.plan, first.seconds, draft)?;
+            }
             first.or_faster(search(&options)?)
         };
-        self.check_seconds(&best.plan, best.seconds)?;
+        self.check_seconds(&best.plan, best.seconds, draft)?;
         Ok(best)
     }
 
-    fn check_seconds(&self, plan: &Plan, seconds: f64) -> Result<()> {
+    /// Refuses a plan that takes too many `seconds`. The `unsliced` draft of its shape says what memory would help.
+    fn check_seconds(&self, plan: &Plan, seconds: f64, unsliced: &Draft) -> Result<()> {
         if seconds <= MAX_SECONDS {
             return Ok(());
         }
         Err(Error::Query(format!(
-            "the light cone of a term would take 2^{:.0} multiply-adds within the memory limit of {}: raise the \
-             limit, or approximate with a matrix product state",
+            "the light cone of a term would take 2^{:.0} multiply-adds within the memory limit of {}, and needs \
+             about {} without slices: raise the limit, give the search a time of its own, or approximate with a \
+             matrix product state",
             plan.cost().log2_cost,
-            Bytes(self.memory_limit as f64)
+            Bytes(self.memory_limit as f64),
+            Bytes(unsliced.peak_bytes)
         )))
     }
 }
