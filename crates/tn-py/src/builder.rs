@@ -1,7 +1,7 @@
 //! Builds a circuit from steps that are plain tuples. `python/tn/_steps.py` lists their forms.
 
 use numpy::PyReadonlyArray2;
-use pyo3::exceptions::{PyOverflowError, PyValueError};
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use smallvec::SmallVec;
@@ -150,9 +150,14 @@ pub(crate) fn qubits(given: &Bound<'_, PyAny>) -> Result<SmallVec<[usize; 4]>> {
 
 /// Reads an integer that cannot be negative. A message calls it `what`.
 pub(crate) fn index(given: &Bound<'_, PyAny>, what: &str) -> Result<usize> {
-    given.extract().map_err(|error: PyErr| match error.is_instance_of::<PyOverflowError>(given.py()) {
-        true => invalid(format!("invalid {what}: {given} is negative or too large")),
-        false => error.into(),
+    given.extract().map_err(|error: PyErr| {
+        if error.is_instance_of::<PyOverflowError>(given.py()) {
+            invalid(format!("invalid {what}: {given} is negative or too large"))
+        } else if error.is_instance_of::<PyTypeError>(given.py()) {
+            PyTypeError::new_err(format!("invalid {what}: {given:?} is not one integer")).into()
+        } else {
+            error.into()
+        }
     })
 }
 

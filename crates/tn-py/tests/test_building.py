@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import RZZGate, UnitaryGate
@@ -102,7 +103,7 @@ def test_copies_are_whole_and_independent(duplicate: Callable[[Any], Any]) -> No
     [
         (lambda c: c.rx(B, 2), ValueError, "rx: the circuit has no qubit 2"),
         (lambda c: c.h(-1), ValueError, "qubit: -1 is negative"),
-        (lambda c: c.h(0.5), TypeError, "float"),
+        (lambda c: c.h(0.5), TypeError, "0.5 is not one integer"),
         (lambda c: c.cx(1, 1), ValueError, "twice"),
         (lambda c: c.gate("nothing", 0), ValueError, "no gate named 'nothing'"),
         (lambda c: c.gate("rx", 0), ValueError, "1 parameter, not 0"),
@@ -111,6 +112,8 @@ def test_copies_are_whole_and_independent(duplicate: Callable[[Any], Any]) -> No
         (lambda c: c.rx(np.nan, 0), ValueError, "not finite"),
         (lambda c: c.rx(1j, 0), ValueError, "real"),
         (lambda c: c.rx("a", 0), TypeError, "Parameter"),
+        (lambda c: c.rx(sympy.Symbol("s"), 0), TypeError, "write the angle in tn.Parameter"),
+        (lambda c: c.h(range(2)), TypeError, r"qubit: range\(0, 2\) is not one integer"),
         (lambda c: c.unitary(np.ones((2, 2)), 0), ValueError, "not unitary"),
         (lambda c: c.unitary(np.eye(2), [0, 1]), ValueError, r"\(4, 4\)"),
         (lambda c: c.unitary([[2]], []), ValueError, "not unitary"),

@@ -119,6 +119,8 @@ def real(number: Any) -> float:
     """A number as a float. It may be complex, as long as its imaginary part is zero."""
     if isinstance(number, str):
         raise TypeError(f"an angle must be a number or a formula in tn.Parameter, not the string {number!r}")
+    if getattr(number, "parameters", None) or getattr(number, "free_symbols", None):
+        raise TypeError(f"{number} has another library's parameters; write the angle in tn.Parameter")
     value = complex(number)
     if value.imag:
         raise ValueError(f"an angle must be real, but has the number {value}")

@@ -48,7 +48,7 @@ class Energy:
         with self._turns, self._progress:
             return self._native.value(numbers)
 
-    def value_and_gradient(self, values: Values) -> tuple[float, Array]:
+    def value_and_gradient(self, values: Values = ()) -> tuple[float, Array]:
         """The value and its exact gradient, as SciPy's `minimize` wants them with `jac=True`."""
         numbers = ordered_values(values, self._circuit._native.parameters)
         with self._turns, self._progress:
