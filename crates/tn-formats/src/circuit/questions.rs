@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Value, json};
 use tn::Complex64;
 use tn_circuit::Observable;
 
@@ -112,7 +113,7 @@ fn line_terms(text: &str, num_qubits: usize) -> Parsed<Vec<Term>> {
     not_empty(text::lines(text).map(term).collect::<Parsed<_>>()?, text, "term")
 }
 
-/// Reads `0.5 ZZII`, `ZZII, 0.5`, `0.5 * Z0 Z1`, or OpenFermion's `(0.5+0j) [Z0 Z1] +`.
+/// Reads `0.5 ZZII`, `ZZII, 0.5`, `- 0.5 * Z0 Z1`, `-ZZII`, or OpenFermion's `(0.5+0j) [Z0 Z1] +`.
 fn line_term(words: Words, num_qubits: usize) -> Checked<Term> {
     let is_constant = words.clone().any(|word| word == "[]");
     let parts = words.flat_map(|word| word.split([',', '*', '(', ')', '[', ']']));
@@ -120,15 +121,20 @@ fn line_term(words: Words, num_qubits: usize) -> Checked<Term> {
     if parts.last() == Some(&"+") {
         parts.pop();
     }
+    let sign = take_sign(&mut parts);
+    if parts.iter().any(|&part| part == "+" || part == "-") {
+        return Err("a sign is in the middle of a term; put each term on a line of its own".into());
+    }
     let (numbers, operators): (Vec<&str>, Vec<&str>) =
         parts.iter().partition(|part| !part.starts_with(char::is_alphabetic));
-    let weight = match numbers[..] {
+    let unsigned: Complex64 = match numbers[..] {
         [] => Complex64::ONE,
         [only] => only.parse().map_err(|_| format!("expected a weight, found {}", quoted(only)))?,
         [first, second, ..] => {
             return Err(format!("expected one weight, found {} and {}", quoted(first), quoted(second)));
         }
     };
+    let weight = sign * unsigned;
     let factor = |part: &str| {
         let (letter, qubit) = part.split_at_checked(1)?;
         Some((letter.to_owned(), qubit.parse::<usize>().ok()?))
@@ -144,21 +150,49 @@ fn line_term(words: Words, num_qubits: usize) -> Checked<Term> {
     }
 }
 
+/// Takes a sign that is no part of a number off the front of a term, and returns it as 1 or -1.
+fn take_sign(parts: &mut Vec<&str>) -> f64 {
+    let Some(&first) = parts.first() else { return 1.0 };
+    match first.strip_prefix(['+', '-']) {
+        Some("") => _ = parts.remove(0),
+        Some(letters) if letters.starts_with(['I', 'X', 'Y', 'Z', 'x', 'y', 'z']) => parts[0] = letters,
+        _ => return 1.0,
+    }
+    if first.starts_with('-') { -1.0 } else { 1.0 }
+}
+
 /// Reads a list of `["ZZ", [3, 7], 0.5]` and `["ZZII", 0.5]`, or an object such as `{"ZZII": 0.5}`.
 fn json_terms(text: &str, num_qubits: usize) -> Checked<Vec<Term>> {
-    let entries: Vec<Value> = match serde_json::from_str(text).map_err(|error| error.to_string())? {
-        Value::Object(weights) => {
-            weights.into_iter().map(|(key, weight)| vec![key.into(), weight].into()).collect()
-        }
-        Value::Array(entries) => entries,
-        _ => Vec::new(),
-    };
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let entries = reader.deserialize_any(Entries).and_then(|entries| reader.end().map(|()| entries));
+    let entries =
+        entries.map_err(|error| format!("the text starts as JSON does, but is not valid: {error}"))?;
     if entries.is_empty() {
         return Err("the file has no term".into());
     }
     let term =
         |(index, entry)| json_term(entry, num_qubits).map_err(|cause| format!("term {index}: {cause}"));
     entries.into_iter().enumerate().map(term).collect()
+}
+
+/// Gathers the terms of a list or an object. A [`Value`] would keep only the last weight of a repeated key.
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Vec<Value>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list or an object")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Value>, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Vec<Value>, A::Error> {
+        let pairs = std::iter::from_fn(|| object.next_entry::<String, Value>().transpose());
+        pairs.map(|pair| pair.map(|(letters, weight)| json!([letters, weight]))).collect()
+    }
 }
 
 fn json_term(entry: Value, num_qubits: usize) -> Checked<Term> {

@@ -13,6 +13,8 @@ fn an_observable_may_be_written_in_many_ways() {
         "-0.5 ZIX\nIYI\n2 III",
         "\u{feff}# A comment.\r\n\r\nzix,-5e-1\r\n\tIYI, 1  # Another.\r\nIII,+2\r\n",
         "-0.25 * X2 * Z0\n1 Y1\n2 I0\n-0.25 ZIX",
+        "- 0.5 * ZIX\n+ IYI\n+ 3 III\n-III",
+        r#"{"ZIX": -1, "IYI": 1, "III": 2, "ZIX": 0.5}"#,
         "(-0.5+0j) [Z0 X2] +\n1.0 [Y1] +\n2.0 []",
         "\u{feff} [[\"XZ\", [2, 0], -0.5],\r\n [\"IYI\", 1], [\"\", [], 2]]",
     ] {
@@ -32,6 +34,9 @@ fn a_bad_term_is_refused_with_its_place() {
         ("0,5 ZZZ", "expected one weight, found '0' and '5'"),
         ("1/2 ZZZ", "expected a weight, found '1/2'"),
         ("1e999 ZZZ", "the weight is not finite"),
+        ("ZII + IZI", "a sign is in the middle of a term"),
+        ("ZII - 0.5", "a sign is in the middle of a term"),
+        ("-", "the term has no Pauli operator"),
         ("0.5", "the term has no Pauli operator"),
         ("nan ZZZ", "expected one whole string"),
     ] {
@@ -39,6 +44,8 @@ fn a_bad_term_is_refused_with_its_place() {
     }
     for (text, cause) in [
         ("# Nothing.", "the file has no term"),
+        ("[Z0 Z1]", "the text starts as JSON does, but is not valid"),
+        ("[[\"ZZZ\", 1]] 2", "trailing characters"),
         ("[]", "the file has no term"),
         ("1j ZZZ", "the observable is not Hermitian"),
         ("[[\"ZZZ\", 1],\n", "at line 2"),
