@@ -16,7 +16,7 @@ use crate::node::{self, Node};
 use crate::observable::{Factors, Pauli, PauliTerm};
 use crate::simplify::Simplifier;
 use crate::state::{self, Rival, StateVector, TimeOrdered};
-use crate::{Circuit, Contraction, Error, Result, strings, wires};
+use crate::{Circuit, Contraction, Error, Result, StateVectorPlan, strings, wires};
 
 /// A light cone with fewer gates is always simplified and searched. That takes little time, keeps zeros exact, and
 /// gives a plan that is remembered.
@@ -90,6 +90,22 @@ impl ExpectationJob {
             _ => true,
         };
         Ok(fits.then(|| Self { cone: Arc::clone(&self.cone), ordered: Some(Arc::new(ordered)), options }))
+    }
+
+    /// What the state vector costs, if [`run`](Job::run) would take one.
+    pub fn state_vector_plan(&self) -> Result<Option<StateVectorPlan>> {
+        if !self.allows_state_vector()? {
+            return Ok(None);
+        }
+        Ok(self.faster_state_vector()?.map(|(narrow, seconds)| narrow.plan(self.cone.dtype, seconds)))
+    }
+
+    /// The light cone on its own qubits with its modelled time, if a state vector of it fits and is the faster way.
+    fn faster_state_vector(&self) -> Result<Option<(NarrowCone, f64)>> {
+        let Some((narrow, seconds)) = self.cone.narrowed(&self.options) else { return Ok(None) };
+        let rival = Rival { num_qubits: narrow.num_qubits, seconds, patience: 0.0 };
+        let is_beaten = self.ordered.is_none() && self.cone.beats(&rival, &self.options)?;
+        Ok((!is_beaten).then_some((narrow, seconds)))
     }
 
     /// The job whose network is contracted.
@@ -173,11 +189,7 @@ impl Job for ExpectationJob {
         if !self.allows_state_vector()? {
             return self.chosen()?.contract();
         }
-        let Some((narrow, seconds)) = self.cone.narrowed(&self.options) else { return self.contract() };
-        let rival = Rival { num_qubits: narrow.num_qubits, seconds, patience: 0.0 };
-        if self.ordered.is_none() && self.cone.beats(&rival, &self.options)? {
-            return self.contract();
-        }
+        let Some((narrow, _)) = self.faster_state_vector()? else { return self.contract() };
         let mut resources = Resources::new(self.options.network_options())?;
         let mut state = StateVector::zeros(narrow.num_qubits, &self.options)?;
         state.apply(&narrow.gates, &mut resources)?;
@@ -272,6 +284,18 @@ impl Cone {
 }
 
 impl NarrowCone {
+    fn plan(&self, dtype: DType, estimated_seconds: f64) -> StateVectorPlan {
+        let width = self.num_qubits as f64;
+        let multiply_adds: f64 = self.gates.iter().map(Gate::multiply_adds_per_amplitude).sum();
+        let peak_bytes = width.exp2() * dtype.size() as f64;
+        StateVectorPlan {
+            log2_cost: width + multiply_adds.max(1.0).log2(),
+            width,
+            peak_bytes,
+            estimated_seconds,
+        }
+    }
+
     /// The amplitude of all zeros after the gates, the operator, and the inverse of the gates.
     fn time_ordered(&self, dtype: DType) -> tn::Result<TimeOrdered> {
         let operator = self

@@ -29,6 +29,11 @@ impl Gate {
         position.checked_sub(self.controls().len()).is_none_or(|target| self.matrix.is_diagonal_on(target))
     }
 
+    /// The work of applying the gate by itself to a state vector, which skips the amplitudes where it is off.
+    pub(crate) fn multiply_adds_per_amplitude(&self) -> f64 {
+        self.matrix.order() as f64 / (self.controls().len() as f64).exp2()
+    }
+
     /// The whole matrix of a gate on two qubits, with `first` as the high bit.
     fn pair_matrix(&self, first: usize) -> Matrix {
         let whole = match self.matrix.num_qubits() {

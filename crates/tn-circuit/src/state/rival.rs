@@ -38,7 +38,8 @@ impl Rival {
         self.can_wait(SETUP_SECONDS_PER_GATE * num_gates as f64)
     }
 
-    /// Whether a short search finds a plan that is faster and no wider.
+    /// Whether a short search finds a plan that is faster and no wider, and that needs no slices to keep the
+    /// memory limit. Slices of a deep circuit can cost any amount more.
     pub(crate) fn loses_to(
         &self,
         network: &Structure,
@@ -58,7 +59,9 @@ impl Rival {
         for search in [plain.clone().method(Method::Greedy)].into_iter().chain(refined) {
             resources.report(0.0)?;
             let info = tn::contract_path(network, dtype, &unlimited, &search)?;
-            if info.estimated_seconds < self.seconds && info.width <= self.num_qubits as f64 {
+            let fits =
+                info.width <= self.num_qubits as f64 && info.peak_bytes <= resources.memory_limit() as f64;
+            if fits && info.estimated_seconds < self.seconds {
                 return Ok(true);
             }
             if search.samples.is_some() && info.estimated_seconds > HOPELESS * self.seconds {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tn::Job;
-use tn_circuit::{EnergyMethod, ExpectationJob, MpsOptions, Observable};
+use tn_circuit::{EnergyMethod, ExpectationJob, MpsOptions, Observable, StateVectorPlan};
 use tn_formats::Circuit;
 
 use crate::approximate::{self, Approximation};
@@ -84,37 +84,50 @@ fn pauli_string(paulis: &str, circuit: &Circuit) -> Result<Observable> {
 
 /// The light cone of one Pauli string is one network, which has a plan, slices and checkpoints.
 fn one_network(args: &Args, circuit: &Circuit, paulis: &str, ranks: &Ranks, files: Files<'_>) -> Result<()> {
-    let job = circuit.expectation_job(paulis, &args.search.job_options())?;
     let mut solo = Solo::of(Session::new(&args.search, &args.run, ranks, files)?, &args.search)?;
-    let ordered = in_time_order(args, &job, &solo, ranks)?;
-    let method = if ordered.is_some() { EnergyMethod::StateVector } else { EnergyMethod::LightCones };
-    let solved = match ordered {
-        // With no flag about the network, the library may run the gates on a state vector, which is faster.
-        Some(job) if args.run.flag_for_a_plan().is_none() => Some(solo.run(|_| {
-            let report = if args.json { output::plan_json(&job.plan()?) } else { json!({}) };
-            Ok(Solved { answer: job.run()?, report })
-        })?),
-        ordered => solo.session.solve(ordered.as_ref().unwrap_or(&job), args.json)?,
-    };
-    let Some(Solved { answer, mut report }) = solved else { return Ok(()) };
-    report["method"] = method.name().into();
+    let job = solo.run(|options| circuit.expectation_job(paulis, options))?;
+    let Some(Solved { answer, report }) = solve(args, &job, &mut solo, ranks)? else { return Ok(()) };
     print_value(args, &solo.session, report, answer)
 }
 
-/// The job with its gates in the order of time, if `--plan` has that order or the circuit is deep and narrow.
-fn in_time_order(
+/// Answers the job in the fastest way that the flags allow. Returns `None` if the user asked only for its plan.
+fn solve(
     args: &Args,
     job: &ExpectationJob,
-    solo: &Solo<'_>,
+    solo: &mut Solo<'_>,
     ranks: &Ranks,
-) -> Result<Option<ExpectationJob>> {
-    let plan = args.run.plan.as_ref().map(tn_formats::read_text).transpose()?;
-    // The choice depends on the device and its memory, but all workers and every resumed run must have the same network.
-    if plan.is_none()
-        && (ranks.count() > 1 || args.run.has_several_devices() || args.run.checkpoint.is_some())
+) -> Result<Option<Solved<f64>>> {
+    // A choice depends on the device and its memory, but all workers and every resumed run must have the same network.
+    let may_choose = ranks.count() == 1 && !args.run.has_several_devices() && args.run.checkpoint.is_none();
+    if may_choose
+        && args.run.flag_for_a_plan().is_none()
+        && let Some(plan) = solo.run(|_| job.state_vector_plan())?
     {
-        return Ok(None);
+        return Ok(Some(Solved { answer: solo.run(|_| job.run())?, report: state_vector_json(&plan) }));
     }
+    let ordered = if may_choose || args.run.plan.is_some() { in_time_order(args, job, solo)? } else { None };
+    let method = if ordered.is_some() { EnergyMethod::StateVector } else { EnergyMethod::LightCones };
+    let mut solved = solo.session.solve(ordered.as_ref().unwrap_or(job), args.json)?;
+    if let Some(Solved { report, .. }) = &mut solved {
+        report["method"] = method.name().into();
+    }
+    Ok(solved)
+}
+
+/// The keys that `--json` gives for every plan, as a state vector has them.
+fn state_vector_json(plan: &StateVectorPlan) -> Value {
+    json!({
+        "method": EnergyMethod::StateVector.name(),
+        "log2_cost": plan.log2_cost,
+        "width": plan.width,
+        "num_slices": 1,
+        "peak_bytes": plan.peak_bytes as u64,
+    })
+}
+
+/// The job with its gates in the order of time, if `--plan` has that order or the circuit is deep and narrow.
+fn in_time_order(args: &Args, job: &ExpectationJob, solo: &Solo<'_>) -> Result<Option<ExpectationJob>> {
+    let plan = args.run.plan.as_ref().map(tn_formats::read_text).transpose()?;
     solo.run(|options| {
         let mut optimizer = options.optimizer_options().clone();
         optimizer.path = plan.map_or(optimizer.path, tn::plan::Path::Json);

@@ -69,11 +69,26 @@ fn a_deep_narrow_circuit_takes_a_state_vector_and_keeps_its_plans() {
     desk.write("deep.qasm", &format!("qreg q[6]; {}", layer.repeat(100)));
     let found = desk.json("expect deep.qasm ZIXIII");
     assert!(found["method"] == "state_vector" && found["width"].as_f64().unwrap() <= 6.0, "{found}");
+    assert!(found["num_slices"] == 1 && found["peak_bytes"] == 16 << 6, "{found}");
+    let sliced = desk.json("expect deep.qasm ZIXIII --min-slices 2");
+    assert!(sliced["num_slices"] == 2, "{sliced}");
+    assert_close(&sliced["value"], &found["value"]);
     for flags in
         ["--save-plan a.json", "--plan a.json", "--method greedy --save-plan b.json", "--plan b.json"]
     {
         assert_close(&desk.json(&format!("expect deep.qasm ZIXIII {flags}"))["value"], &found["value"]);
     }
+}
+
+#[test]
+fn a_state_vector_that_fits_the_limit_is_preferred_to_slices() {
+    let desk = Desk::new();
+    let pairs = |first: usize| (first..9).step_by(2).map(|a| format!("cx q[{a}], q[{}];", a + 1));
+    let [even, odd] = [0, 1].map(|first| pairs(first).collect::<String>());
+    let layers = format!("u(1, 2, 3) q; {even} u(2, 1, 1) q; {odd}").repeat(12);
+    desk.write("deep.qasm", &format!("qreg q[10]; {layers}"));
+    let found = desk.json("expect deep.qasm XYZIIIIIIZ --memory-limit 100KB");
+    assert!(found["method"] == "state_vector" && found["num_slices"] == 1, "{found}");
 }
 
 #[test]
