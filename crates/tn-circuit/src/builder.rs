@@ -97,6 +97,12 @@ impl CircuitBuilder {
         self.circuit.num_bits
     }
 
+    /// Checks that the steps so far end in one state, as [`Circuit::is_unitary`] has it. The error names the first
+    /// step that spoils it, so a reader that asks after each step learns where that one is.
+    pub fn check_unitary(&self) -> crate::Result<()> {
+        self.circuit.check_unitary()
+    }
+
     /// Adds `count` qubits in the state 0, after those that there are.
     pub fn add_qubits(&mut self, count: usize) -> Result<(), BuildError> {
         if count > Self::MAX_QUBITS - self.num_qubits() {

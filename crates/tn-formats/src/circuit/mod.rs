@@ -6,15 +6,14 @@ mod questions;
 
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::Arc;
 
 use tn::plan::Structure;
 use tn::{DType, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Tensor};
-use tn_circuit::Samples;
+use tn_circuit::{CircuitBuilder, Samples};
 
 pub use self::questions::{parse_observable, read_bit_strings, read_observable};
-use crate::Result;
-use crate::text::{self, Fault, Parsed};
+use crate::text::{self, Parsed};
+use crate::{Error, Result};
 
 /// What a reader makes of a text.
 struct Reading {
@@ -22,24 +21,29 @@ struct Reading {
     circuit: tn_circuit::Circuit,
     /// The same with its inverted measurements made plain, if only they keep it from having a single state.
     uninverted: Option<tn_circuit::Circuit>,
-    /// The offset in the text at which each statement starts.
-    starts: Vec<usize>,
+    /// Why the circuit as it is written has no single state, if it has none.
+    collapse: Option<Collapse>,
 }
 
 impl Reading {
     fn of(text: &str) -> Parsed<Self> {
         if qsim::is_qsim(text) { qsim::parse(text) } else { qasm::parse(text) }
     }
+}
 
-    /// Refuses a text that has no single state, at the first statement after which it has none.
-    fn refuse_collapse(text: &str) -> Parsed<()> {
-        let Self { circuit, starts, .. } = Self::of(text)?;
-        let is_unitary = |&end: &usize| Self::of(&text[..end]).map_or(true, |part| part.circuit.is_unitary());
-        // The text before the first statement is no circuit, so it passes.
-        let start = starts[starts.partition_point(is_unitary) - 1];
-        // Any question that needs a state names the cause.
-        let question = circuit.expectation_network(&"I".repeat(circuit.num_qubits()), None);
-        question.map(drop).map_err(|cause| Fault::at(&text[start..], cause))
+/// The first step of a text after which its circuit has no single state.
+#[derive(Clone, Debug)]
+struct Collapse {
+    line: usize,
+    cause: String,
+}
+
+impl Collapse {
+    /// The step that `circuit` has just taken, if it now lacks a single state. `place` is that step's part of `text`.
+    fn of(circuit: &CircuitBuilder, text: &str, place: &str) -> Option<Self> {
+        let cause = circuit.check_unitary().err()?.to_string();
+        let before = &text[..place.as_ptr().addr() - text.as_ptr().addr()];
+        Some(Self { line: 1 + before.matches('\n').count(), cause })
     }
 }
 
@@ -62,8 +66,8 @@ pub struct Circuit {
     circuit: tn_circuit::Circuit,
     /// The circuit with its inverted measurements, if `circuit` lacks them.
     inverted: Option<tn_circuit::Circuit>,
-    /// The text of a circuit that has no single state. A refusal finds its line there.
-    text: Option<Arc<str>>,
+    /// Why `circuit` has no single state, if it has none.
+    collapse: Option<Collapse>,
 }
 
 impl PartialEq for Circuit {
@@ -80,10 +84,10 @@ impl Circuit {
 
     /// Parses qsim's format if the text starts with a number, and OpenQASM 2 or 3 otherwise.
     pub fn parse(text: &str) -> Result<Self> {
-        let Reading { circuit, uninverted, .. } = text::parse(text, Reading::of)?;
+        let Reading { circuit, uninverted, collapse } = text::parse(text, Reading::of)?;
         Ok(match uninverted {
-            Some(uninverted) => Self { circuit: uninverted, inverted: Some(circuit), text: None },
-            None => Self { text: (!circuit.is_unitary()).then(|| text.into()), circuit, inverted: None },
+            Some(uninverted) => Self { circuit: uninverted, inverted: Some(circuit), collapse: None },
+            None => Self { circuit, inverted: None, collapse },
         })
     }
 
@@ -98,13 +102,16 @@ impl Circuit {
 
     /// Checks that the circuit ends in one state. The error has the line of the first step that spoils it.
     pub fn check_unitary(&self) -> Result<()> {
-        self.text.as_ref().map_or(Ok(()), |text| text::parse(text, Reading::refuse_collapse))
+        match self.collapse.clone() {
+            Some(Collapse { line, cause }) => Err(Error::Syntax { line, cause }),
+            None => Ok(()),
+        }
     }
 
     /// The circuit with a value for each parameter, as from [`tn_circuit::Circuit::bind`].
     pub fn bind(&self, values: &[f64]) -> Result<Self> {
         let inverted = self.inverted.as_ref().map(|inverted| inverted.bind(values)).transpose()?;
-        Ok(Self { circuit: self.circuit.bind(values)?, inverted, text: self.text.clone() })
+        Ok(Self { circuit: self.circuit.bind(values)?, inverted, collapse: self.collapse.clone() })
     }
 
     /// Shots of the circuit [`as_written`](Self::as_written), as from [`tn_circuit::Circuit::sample`].

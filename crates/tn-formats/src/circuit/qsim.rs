@@ -2,7 +2,7 @@
 
 use tn_circuit::{BuildError, CircuitBuilder, GateKind};
 
-use super::Reading;
+use super::{Collapse, Reading};
 use crate::text::{Fault, Parsed, Words, counted, lines, quoted};
 
 /// Whether the text starts with a number, as no OpenQASM program does.
@@ -18,10 +18,14 @@ pub(super) fn parse(text: &str) -> Parsed<Reading> {
     let place = header.current();
     header.finish("the number of qubits")?;
     reader.times = vec![0; reader.circuit.num_qubits()];
-    lines.try_for_each(|line| reader.line(line))?;
+    let mut collapse = None;
+    for line in lines {
+        let start = line.current();
+        reader.line(line)?;
+        collapse = collapse.or_else(|| Collapse::of(&reader.circuit, text, start));
+    }
     let circuit = reader.circuit.finish().map_err(|error| Fault::at(place, error))?;
-    let starts = [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
-    Ok(Reading { circuit, uninverted: None, starts })
+    Ok(Reading { circuit, uninverted: None, collapse })
 }
 
 #[derive(Default)]

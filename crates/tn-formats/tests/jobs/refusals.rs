@@ -35,7 +35,7 @@ fn openqasm_statements() {
         ("rx(theta) q;", "unknown parameter or function 'theta'"),
         ("rx(1/0) q;", "a parameter is not finite"),
         ("gate g(a) b { rx(ln(a)) b; } g(-1) q;", "a parameter is not finite"),
-        ("x q\n\nx q;", "expected ';', found 'x'"),
+        ("x q\n\nx q;", "expected ',' or ';', found 'x'"),
         ("qreg q[1];", "register 'q' is declared twice"),
         ("qreg s[1048572];", "the circuit has more than the limit of 1048576 qubits"),
         ("gate g a { g a; }", "unknown gate 'g'"),
@@ -63,7 +63,11 @@ fn openqasm_3_statements() {
         ("input int n;", "expected an input of the type 'float' or 'angle', found 'int'"),
         ("input float a;", "input 'a' is declared twice"),
         ("x $0;", "physical qubits, such as $0, cannot be mixed with declared ones"),
-        ("x q[0:1];", "expected ']', found ':'"),
+        ("x q[0:1];", "an index or a size must be one literal integer"),
+        ("for int i in [0:1] { x q[i]; }", "an index or a size must be one literal integer"),
+        ("x q[0;", "expected ']', found ';'"),
+        ("cx q[0] q[1];", "expected ',' or ';', found 'q'"),
+        ("if (int(c) == 1) x q;", "the signed cast 'int' is not supported"),
         ("rx(2^3) q;", "a power is written '**' in OpenQASM 3"),
         ("c = 3;", "only a measurement can be assigned"),
         ("c[0] = measure q;", "cannot measure 2 qubits into 1 bit"),
@@ -120,6 +124,8 @@ fn a_circuit_without_a_single_state_has_no_amplitudes() {
         check(circuit.amplitudes(&["00000"], &quick()), &format!("line 4: {cause}"));
         check(circuit.expectation("ZZZZZ", &quick()), &format!("line 4: {cause}"));
     }
+    let in_a_loop = Circuit::parse("qubit q;\nfor int i in [0:1] {\nh q;\nreset q;\n}").unwrap();
+    check(in_a_loop.check_unitary(), "line 4: qubit 0 has a 'reset'");
 }
 
 /// Gates `g0` to `g{levels}`, one on a line, each of which calls the one before it `calls` times.

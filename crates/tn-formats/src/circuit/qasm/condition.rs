@@ -262,6 +262,7 @@ impl Reader<'_, '_> {
                 number.resize(width, Test::constant(false));
                 Ok(number)
             }
+            "int" => Err(Fault::at(name, "the signed cast 'int' is not supported; write 'uint' or no cast")),
             _ => Err(not_a_register),
         }
     }

@@ -223,6 +223,10 @@ impl<'a> Definitions<'a> {
             _ => self.parameters(callee, tokens, scope)?,
         };
         let qubits = if tokens.sees(";") { Vec::new() } else { tokens.list(qubit)? };
+        // A missing comma would otherwise be reported as too few qubits.
+        if !tokens.sees(";") {
+            return Err(tokens.expected("',' or ';'"));
+        }
         let call = Call { callee, modifiers, parameters, qubits };
         self.check_counts(name, &call)?;
         check_size(name, Size { depth: self.size(&call).depth, ..Size::default() })?;

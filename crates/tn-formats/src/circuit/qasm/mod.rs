@@ -26,7 +26,7 @@ use self::output::Budget;
 use self::registers::Registers;
 use self::statement::{Action, Statement, Surroundings};
 use self::tokens::Tokens;
-use super::Reading;
+use super::{Collapse, Reading};
 use crate::text::{Fault, Parsed};
 
 /// The versions differ in the sign of `gphase`, in `^`, and in the gates that need no definition.
@@ -48,18 +48,18 @@ impl Version {
 }
 
 pub(super) fn parse(text: &str) -> Parsed<Reading> {
-    let mut pass = Program::new(&[], Inversions::AsWritten).read(text)?;
+    let mut pass = Program::new(text, &[], Inversions::AsWritten).read()?;
     let mut names = pass.circuit.parameters().to_vec();
     inputs::sort(&mut names);
     // An input may be declared after gates that use others, so a new order needs a new reading.
     if names != pass.circuit.parameters() {
-        pass = Program::new(&names, Inversions::AsWritten).read(text)?;
+        pass = Program::new(text, &names, Inversions::AsWritten).read()?;
     }
     // This fails if the program tests a classical bit, and then it has no single state anyway.
-    let cancel = || Program::new(&names, Inversions::Cancelled).read(text).ok();
+    let cancel = || Program::new(text, &names, Inversions::Cancelled).read().ok();
     let cancelled = pass.has_inversions.then(cancel).flatten();
     let uninverted = cancelled.map(|pass| pass.circuit).filter(Circuit::is_unitary);
-    Ok(Reading { circuit: pass.circuit, uninverted, starts: pass.starts })
+    Ok(Reading { circuit: pass.circuit, uninverted, collapse: pass.collapse })
 }
 
 /// What to do with `x; measure; x` on one qubit, which is how Cirq writes an inverted measurement.
@@ -75,11 +75,13 @@ enum Inversions {
 struct Pass {
     circuit: Circuit,
     has_inversions: bool,
-    starts: Vec<usize>,
+    collapse: Option<Collapse>,
 }
 
 struct Program<'a> {
+    text: &'a str,
     circuit: CircuitBuilder,
+    collapse: Option<Collapse>,
     budget: Budget,
     version: Version,
     registers: Registers<'a>,
@@ -90,13 +92,15 @@ struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// The circuit's first parameters are `parameters`, in that order.
-    fn new(parameters: &[String], inversions: Inversions) -> Self {
+    fn new(text: &'a str, parameters: &[String], inversions: Inversions) -> Self {
         let mut circuit = CircuitBuilder::default();
         for name in parameters {
             circuit.parameter(name);
         }
         Self {
+            text,
             circuit,
+            collapse: None,
             budget: Budget::default(),
             version: Version::Unknown,
             registers: Registers::new(inversions == Inversions::AsWritten),
@@ -106,9 +110,8 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn read(mut self, text: &'a str) -> Parsed<Pass> {
-        let mut tokens = Tokens(text);
-        let mut starts = Vec::new();
+    fn read(mut self) -> Parsed<Pass> {
+        let mut tokens = Tokens(self.text);
         let mut has_inversions = false;
         // The qubits of the last statement if that was an `x`.
         let mut flipped = None;
@@ -116,7 +119,6 @@ impl<'a> Program<'a> {
             if tokens.accept(";") {
                 continue;
             }
-            let start = text.len() - tokens.0.len();
             let statement = self.statement(&mut tokens, &Surroundings::default())?;
             let measured = match &statement.action {
                 Action::Measure { qubits, .. } => Some(qubits.clone()),
@@ -134,10 +136,9 @@ impl<'a> Program<'a> {
             }
             flipped = flips(&statement);
             self.run(&statement, &[])?;
-            starts.push(start);
         }
         let circuit = self.circuit.finish().map_err(|cause| Fault::at(tokens.0, cause))?;
-        Ok(Pass { circuit, has_inversions, starts })
+        Ok(Pass { circuit, has_inversions, collapse: self.collapse })
     }
 
     /// The next statement if it starts with `x`. Such a one declares nothing, so it may be read twice.

@@ -12,6 +12,7 @@ use super::output::{Added, Output};
 use super::registers::Operand;
 use super::statement::{Action, Run, Statement};
 use super::{Inversions, Program};
+use crate::circuit::Collapse;
 use crate::text::{Fault, Parsed, repeated};
 
 impl Program<'_> {
@@ -40,10 +41,14 @@ impl Program<'_> {
         }
     }
 
-    /// Does some work, and refuses it at `place` if it fails.
+    /// Does some work, and refuses it at `place` if it fails. The first that leaves no single state is noted.
     fn at(&mut self, place: &str, work: impl FnOnce(&mut Self) -> Added) -> Parsed<()> {
         let name = |program: &Self, qubit| program.registers.qubit_name(qubit);
-        work(self).map_err(|refusal| Fault::at(place, refusal.describe(|qubit| name(self, qubit))))
+        work(self).map_err(|refusal| Fault::at(place, refusal.describe(|qubit| name(self, qubit))))?;
+        if self.collapse.is_none() {
+            self.collapse = Collapse::of(&self.circuit, self.text, place);
+        }
+        Ok(())
     }
 
     /// Pays for a statement, and adds the physical qubits that are new.

@@ -114,6 +114,13 @@ impl<'a> Tokens<'a> {
         if !self.accept("[") {
             return Ok(None);
         }
+        let mut ahead = *self;
+        if ahead.digits().is_none() || [":", ",", "+", "-", "*", "/", "%"].iter().any(|sign| ahead.sees(sign))
+        {
+            // The language allows more here, so the message says that the limit is this reader's.
+            let cause = "an index or a size must be one literal integer; names, ranges and formulas are not supported";
+            return Err(Fault::at(self.0, cause));
+        }
         let integer = self.integer()?;
         self.require("]")?;
         Ok(Some(integer))
