@@ -26,14 +26,45 @@ pub(crate) fn num_shots(given: &Object<'_>) -> Result<usize> {
 }
 
 /// The engine of `tn.Circuit`.
-#[pyclass(frozen, module = "tn._tn")]
+#[pyclass(frozen, subclass, module = "tn._tn")]
 pub(crate) struct Circuit(pub tn_circuit::Circuit);
+
+/// A circuit that is just what a text says. Its base has every step as written, and is the one to sample. This part
+/// knows the lines of the steps, and the state before any inverted measurements.
+#[pyclass(frozen, extends = Circuit, module = "tn._tn")]
+struct ParsedCircuit(tn_formats::Circuit);
+
+impl ParsedCircuit {
+    fn create(py: Python<'_>, parsed: tn_formats::Circuit) -> Result<Bound<'_, Circuit>> {
+        let base = PyClassInitializer::from(Circuit(parsed.as_written().clone()));
+        Ok(Bound::new(py, base.add_subclass(Self(parsed)))?.into_super())
+    }
+}
+
+impl Circuit {
+    /// The circuit that a pickled text is restored to. It lacks any inverted measurements, and so has amplitudes.
+    pub(crate) fn parse(py: Python<'_>, text: &str) -> Result<Self> {
+        Ok(Self(py.detach(|| tn_formats::Circuit::parse(text))?.into()))
+    }
+}
+
+fn parsed<'a>(circuit: &'a Bound<'_, Circuit>) -> Option<&'a tn_formats::Circuit> {
+    circuit.cast::<ParsedCircuit>().ok().map(|circuit| &circuit.get().0)
+}
+
+/// The circuit to ask about its final state. A text that has none is refused with the line that is the cause.
+fn with_state<'a>(circuit: &'a Bound<'_, Circuit>) -> Result<&'a tn_circuit::Circuit> {
+    let Some(parsed) = parsed(circuit) else { return Ok(&circuit.get().0) };
+    parsed.check_unitary()?;
+    Ok(parsed)
+}
 
 #[pymethods]
 impl Circuit {
     #[staticmethod]
-    pub(crate) fn parse(py: Python<'_>, text: &str) -> Result<Self> {
-        Ok(Self(py.detach(|| tn_formats::Circuit::parse(text))?.into()))
+    #[pyo3(name = "parse")]
+    fn from_text<'py>(py: Python<'py>, text: &str) -> Result<Bound<'py, Self>> {
+        ParsedCircuit::create(py, py.detach(|| tn_formats::Circuit::parse(text))?)
     }
 
     fn num_qubits(&self) -> usize {
@@ -60,54 +91,67 @@ impl Circuit {
         PlanCache(self.0.plan_cache().clone())
     }
 
-    fn bind(&self, values: Vec<f64>) -> Result<Self> {
-        Ok(Self(self.0.bind(&values)?))
+    fn bind<'py>(this: &Bound<'py, Self>, values: Vec<f64>) -> Result<Bound<'py, Self>> {
+        match parsed(this) {
+            Some(parsed) => ParsedCircuit::create(this.py(), parsed.bind(&values)?),
+            None => Ok(Bound::new(this.py(), Self(this.get().0.bind(&values)?))?),
+        }
     }
 
     fn amplitudes<'py>(
-        &self,
+        this: &Bound<'_, Self>,
         bit_strings: Vec<String>,
         settings: Settings<'py>,
         action: &str,
     ) -> Result<Object<'py>> {
+        let circuit = with_state(this)?;
         let convert = |py, amplitudes| Ok(array::from_tensor(py, amplitudes)?.into_any());
-        settings.perform(action, |options| self.0.amplitude_job(&bit_strings, options), convert)
+        settings.perform(action, |options| circuit.amplitude_job(&bit_strings, options), convert)
     }
 
     fn amplitudes_of_each<'py>(
-        &self,
+        this: &Bound<'_, Self>,
         py: Python<'py>,
         bit_strings: Vec<String>,
         settings: Settings<'_>,
     ) -> Result<Vec<Array<'py>>> {
-        let tensors = settings.run(|options| self.0.amplitudes_of_each(&bit_strings, options))?;
+        let circuit = with_state(this)?;
+        let tensors = settings.run(|options| circuit.amplitudes_of_each(&bit_strings, options))?;
         tensors.into_iter().map(|tensor| array::from_tensor(py, tensor)).collect()
     }
 
     fn expectation_job<'py>(
-        &self,
+        this: &Bound<'_, Self>,
         paulis: &str,
         settings: Settings<'py>,
         action: &str,
     ) -> Result<Object<'py>> {
-        settings.perform(action, |options| self.0.expectation_job(paulis, options), object)
+        let circuit = with_state(this)?;
+        settings.perform(action, |options| circuit.expectation_job(paulis, options), object)
     }
 
-    fn expectation(&self, paulis: &str, settings: Settings<'_>) -> Result<f64> {
-        settings.run(|options| self.0.expectation(paulis, options))
+    fn expectation(this: &Bound<'_, Self>, paulis: &str, settings: Settings<'_>) -> Result<f64> {
+        let circuit = with_state(this)?;
+        settings.run(|options| circuit.expectation(paulis, options))
     }
 
-    fn expectation_of(&self, observable: &Observable, settings: Settings<'_>) -> Result<f64> {
-        settings.run(|options| self.0.expectation_of(&observable.0, options))
+    fn expectation_of(
+        this: &Bound<'_, Self>,
+        observable: &Observable,
+        settings: Settings<'_>,
+    ) -> Result<f64> {
+        let circuit = with_state(this)?;
+        settings.run(|options| circuit.expectation_of(&observable.0, options))
     }
 
     fn energy(
-        &self,
+        this: &Bound<'_, Self>,
         observable: &Observable,
         method: Option<&str>,
         settings: Settings<'_>,
     ) -> Result<Energy> {
-        Energy::new(&self.0, observable, method, &settings)
+        let circuit = with_state(this)?;
+        Energy::new(circuit, observable, method, &settings)
     }
 
     fn sample<'py>(
@@ -138,16 +182,26 @@ impl Circuit {
         Ok((bits(settings.py(), samples)?, fidelity))
     }
 
-    fn probabilities<'py>(&self, kept: &Object<'py>, settings: Settings<'py>) -> Result<Array<'py>> {
+    fn probabilities<'py>(
+        this: &Bound<'_, Self>,
+        kept: &Object<'py>,
+        settings: Settings<'py>,
+    ) -> Result<Array<'py>> {
+        let circuit = with_state(this)?;
         let kept = qubits(kept)?;
-        array::from_tensor(settings.py(), settings.run(|options| self.0.probabilities(&kept, options))?)
+        array::from_tensor(settings.py(), settings.run(|options| circuit.probabilities(&kept, options))?)
     }
 
-    fn reduced_density_matrix<'py>(&self, kept: &Object<'py>, settings: Settings<'py>) -> Result<Array<'py>> {
+    fn reduced_density_matrix<'py>(
+        this: &Bound<'_, Self>,
+        kept: &Object<'py>,
+        settings: Settings<'py>,
+    ) -> Result<Array<'py>> {
+        let circuit = with_state(this)?;
         let kept = qubits(kept)?;
         array::from_tensor(
             settings.py(),
-            settings.run(|options| self.0.reduced_density_matrix(&kept, options))?,
+            settings.run(|options| circuit.reduced_density_matrix(&kept, options))?,
         )
     }
 }
