@@ -94,6 +94,10 @@ impl Conditioned {
         Network::from_structure(self.structure.clone(), operands, options)
     }
 
+    pub(crate) fn structure(&self) -> &Structure {
+        &self.structure
+    }
+
     /// What to run on the network for Z alone.
     pub fn log10_z_task(&self) -> Task<'_> {
         Task::value().scaled()

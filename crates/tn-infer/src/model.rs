@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tn::{DType, Job, JobOptions, PlanCache};
 
 use crate::error::counted;
+use crate::evidence::Given;
 use crate::names::Names;
 use crate::weights::real_dtype;
 use crate::{Conditioned, Error, Factor, Inference, Log10ZJob, MarginalsJob, Result};
@@ -69,8 +70,7 @@ impl Model {
 
     /// The job that [`log10_z`](Self::log10_z) runs.
     pub fn log10_z_job(&self, evidence: &[(usize, usize)], options: &JobOptions) -> Result<Log10ZJob> {
-        let model = self.conditioned(evidence, options.chosen_dtype())?;
-        Ok(Log10ZJob { model, options: options.clone().or_cache(&self.plans) })
+        Log10ZJob::new(Given::new(self, &evidence.into())?, options.clone().or_cache(&self.plans))
     }
 
     /// log10 Z and the distribution of every variable given the evidence, from one reverse pass.

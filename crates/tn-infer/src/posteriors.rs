@@ -11,8 +11,7 @@ use crate::{Conditioned, Error, Evidence, Inference, Log10ZJob, MarginalsJob, Mo
 impl Model {
     /// [`log10_z`](Self::log10_z), for evidence that may be soft.
     pub fn log10_z_given(&self, evidence: &Evidence, options: &JobOptions) -> Result<f64> {
-        let model = self.pruned(&[], evidence, options)?;
-        Log10ZJob { model, options: options.clone().or_cache(self.plan_cache()) }.run()
+        Log10ZJob::new(Given::new(self, evidence)?, options.clone().or_cache(self.plan_cache()))?.run()
     }
 
     /// log10 Z, and the distribution of each of `variables` given the evidence, in that order.
@@ -25,7 +24,10 @@ impl Model {
         options: &JobOptions,
     ) -> Result<Inference> {
         self.check_variables(variables)?;
-        let model = self.pruned(variables, evidence, options)?;
+        let dtype = real_dtype(options.chosen_dtype())?;
+        let mut given = Given::new(self, evidence)?;
+        given.prune(variables)?;
+        let model = Conditioned::new(&given.model, &given.observed, dtype)?;
         let job = MarginalsJob { model, options: options.clone().or_cache(self.plan_cache()) };
         let Inference { log10_z, mut marginals } = job.run()?;
         let marginals = variables.iter().map(|&variable| std::mem::take(&mut marginals[variable])).collect();
@@ -65,19 +67,6 @@ impl Model {
             joint[position] = weight / total;
         }
         Ok(Tensor::from_vec(joint, &whole)?)
-    }
-
-    /// The part of the model that Z and the distributions of `needed` depend on, with the evidence applied.
-    pub(crate) fn pruned(
-        &self,
-        needed: &[usize],
-        evidence: &Evidence,
-        options: &JobOptions,
-    ) -> Result<Conditioned> {
-        let dtype = real_dtype(options.chosen_dtype())?;
-        let mut given = Given::new(self, evidence)?;
-        given.prune(needed)?;
-        Conditioned::new(&given.model, &given.observed, dtype)
     }
 }
 

@@ -1,5 +1,8 @@
 //! Inference against sums over all assignments, and against closed forms.
 
+mod large;
+mod questions;
+
 use fastrand::Rng;
 use tn::{DType, Job, JobOptions, NetworkOptions, OptimizerOptions, Tensor};
 use tn_infer::{Error, Factor, Model};
