@@ -2,10 +2,10 @@
 
 use std::f64::consts::{LN_10, LOG10_E};
 
-use tn::{JobOptions, Network, Resources, Task, Tensor};
+use tn::{JobOptions, Network, Resources, Semiring, Tensor};
 
 use crate::evidence::Given;
-use crate::planning::reserve;
+use crate::planning::{in_semiring, reserve};
 use crate::tables::{Table, Tables, shape, structure};
 use crate::walk::{Pass, Sum, Tree};
 use crate::weights::real_dtype;
@@ -24,7 +24,7 @@ pub struct Assignment {
 impl Model {
     /// An assignment of the largest weight among those that agree with the evidence. It has the observed values too.
     ///
-    /// Evidence of probability zero gives [`Error::ZeroProbability`].
+    /// The arithmetic is in `float64`, whichever real type the options name. Evidence of probability zero gives [`Error::ZeroProbability`].
     pub fn most_probable(&self, evidence: &Evidence, options: &JobOptions) -> Result<Assignment> {
         self.most_probable_over(&(0..self.extents.len()).collect::<Vec<_>>(), evidence, options)
     }
@@ -55,7 +55,7 @@ impl Model {
         for mut group in groups(tables.tables, &is_summed) {
             if group[0].scope.iter().any(|&variable| is_summed[variable]) {
                 resources.report(0.0)?;
-                maximised.push(sum_out(group, &is_summed, &extents, &mut limit, &options)?);
+                maximised.push(sum_out(group, &is_summed, &extents, &mut limit, &options, &resources)?);
             } else {
                 maximised.append(&mut group);
             }
@@ -127,6 +127,7 @@ fn sum_out(
     extents: &[usize],
     limit: &mut u64,
     options: &JobOptions,
+    resources: &Resources,
 ) -> Result<Table> {
     let scopes: Vec<_> = group.iter().map(|table| table.scope.clone()).collect();
     let mut scope: Vec<_> =
@@ -138,16 +139,16 @@ fn sum_out(
     *limit = reserve(&what, count, *limit)?;
 
     let operand = |table: Table| {
-        let logs = table.logs.into_iter().map(|log| (log * LN_10).exp()).collect();
+        let logs = table.logs.into_iter().map(|log| log * LN_10).collect();
         Tensor::from_vec(logs, &shape(&table.scope, extents))
     };
     let operands = group.into_iter().map(operand).collect::<tn::Result<Vec<_>>>()?;
     let network_options = options.network_options().clone().memory_limit(*limit);
+    let network_options = in_semiring(network_options, Semiring::LogSumExp, resources);
     let mut network =
         Network::from_structure(structure(&scopes, &scope, extents)?, operands, network_options)?;
-    network.contract_path_for(&Task::value().scaled(), options.optimizer_options())?;
-    let sum = network.contract_scaled()?;
-    let logs =
-        sum.mantissa.to_vec::<f64>()?.into_iter().map(|weight| weight.log10() + sum.log10_scale()).collect();
+    network.contract_path(options.optimizer_options())?;
+    let mut logs = network.contract()?.to_vec::<f64>()?;
+    logs.iter_mut().for_each(|log| *log *= LOG10_E);
     Ok(Table { scope, logs })
 }

@@ -18,7 +18,7 @@ const BLOCK: usize = 1024;
 /// The blocks between two reports of progress. More keep many threads busy, but a cancel takes longer.
 const BLOCKS_PER_REPORT: usize = 32;
 /// In a step with more choices than this, draws that reach it alike share one pass over them, which takes a sort.
-const MAX_UNSHARED_CHOICES: usize = 16;
+const MAX_UNSHARED_CHOICES: usize = 64;
 /// The multiply-adds of a greedy plan, for each table, that make a sample of the search worth its time.
 const COST_PER_SAMPLE: f64 = 2e5;
 /// The most samples of the search. More find a cheaper plan for a hard model, and take longer.
@@ -27,6 +27,8 @@ const MAX_SAMPLES: f64 = 32.0;
 impl Model {
     /// `n` independent draws from the distribution given the evidence, one after another, each with a value for
     /// every variable.
+    ///
+    /// The arithmetic is in `float64`, whichever real type the options name.
     ///
     /// The same seed gives the same draws on any number of threads. They depend on the plan, so a search with a
     /// `time` or a memory limit that forces slices changes them. Evidence of probability zero gives
@@ -170,19 +172,13 @@ impl Child {
 
 fn draw_block(pass: &Pass, domains: &Domains, children: &[Child], rows: &mut [usize], random: &mut Rng) {
     let width = domains.len();
-    // For each draw: where its entries start, the share of their weight below its choice, and its row.
-    let mut draws = Vec::new();
     for step in pass.steps.iter().rev().filter(|step| step.num_choices() > 1) {
-        draws.clear();
-        draws.extend(
-            rows.chunks(width).enumerate().map(|(row, places)| (step.start(places), random.f64(), row)),
-        );
-        let is_shared = step.num_choices() > MAX_UNSHARED_CHOICES;
-        if is_shared {
-            draws.sort_unstable_by_key(|&(start, level, _)| (start, level.to_bits()));
-        }
-        for alike in draws.chunk_by(|a, b| is_shared && a.0 == b.0) {
-            choose(pass, step, alike, |row, choice| step.fix(choice, &mut rows[row * width..][..width]));
+        let entries = step.pair.map(|node| pass.nodes[node].entries());
+        let choices = Choices { step, entries, is_linear: pass.nodes[step.pair[0]].is_linear() };
+        if choices.is_linear && step.num_choices() <= MAX_UNSHARED_CHOICES {
+            choices.draw_singly(rows, width, random);
+        } else {
+            choices.draw_together(rows, width, random);
         }
     }
     for values in rows.chunks_mut(width) {
@@ -193,30 +189,76 @@ fn draw_block(pass: &Pass, domains: &Domains, children: &[Child], rows: &mut [us
     }
 }
 
-/// Gives `fix` the row and the choice of each of `draws`, which have the same start and ascending levels.
-fn choose(pass: &Pass, step: &Step, draws: &[([usize; 2], f64, usize)], mut fix: impl FnMut(usize, usize)) {
-    let start = draws[0].0;
-    let [a, b] = step.pair.map(|node| pass.nodes[node].entries());
-    let is_linear = pass.nodes[step.pair[0]].is_linear();
-    let mut largest = f64::MIN;
-    if !is_linear {
-        step.for_each_choice(start, |[i, j]| largest = largest.max(a[i] + b[j]));
-    }
-    let weight = |[i, j]: [usize; 2]| if is_linear { a[i] * b[j] } else { (a[i] + b[j] - largest).exp() };
-    let mut total = 0.0;
-    step.for_each_choice(start, |entries| total += weight(entries));
+/// A step, and the entries of its operands. The products of two are the weights of its choices.
+struct Choices<'p> {
+    step: &'p Step,
+    entries: [&'p [f64]; 2],
+    /// Otherwise the entries are logarithms.
+    is_linear: bool,
+}
 
-    // The running sum ends at exactly the total, and each level is below 1, so every draw gets a choice with weight.
-    let mut waiting = draws.iter().peekable();
-    let mut sum = 0.0;
-    let mut choice = 0;
-    step.for_each_choice(start, |entries| {
-        sum += weight(entries);
-        while let Some(&(_, _, row)) = waiting.next_if(|(_, level, _)| level * total < sum) {
-            fix(row, choice);
+/// One draw, as it reaches a step.
+struct Arrival {
+    row: usize,
+    /// Where the entries of its choices start.
+    start: [usize; 2],
+    /// It takes the choice at which the running sum of the weights passes this share of their total. The share is
+    /// below 1 and the sum ends at exactly the total, so there is such a choice, and its weight is not zero.
+    level: f64,
+}
+
+impl Choices<'_> {
+    /// For linear entries and few choices.
+    fn draw_singly(&self, rows: &mut [usize], width: usize, random: &mut Rng) {
+        let [a, b] = self.entries;
+        let mut offsets = Vec::new();
+        self.step.for_each_choice([0; 2], |entries| offsets.push(entries));
+        let mut sums = vec![0.0; offsets.len()];
+        for places in rows.chunks_mut(width) {
+            let start = self.step.start(places);
+            let mut total = 0.0;
+            for (sum, [i, j]) in sums.iter_mut().zip(&offsets) {
+                total += a[start[0] + i] * b[start[1] + j];
+                *sum = total;
+            }
+            let level = random.f64() * total;
+            self.step.fix(sums.iter().filter(|&&sum| sum <= level).count(), places);
         }
-        choice += 1;
-    });
+    }
+
+    /// Draws that reach the step alike share one pass over its choices.
+    fn draw_together(&self, rows: &mut [usize], width: usize, random: &mut Rng) {
+        let arrival = |(row, places)| Arrival { row, start: self.step.start(places), level: random.f64() };
+        let mut arrivals: Vec<_> = rows.chunks(width).enumerate().map(arrival).collect();
+        arrivals.sort_unstable_by_key(|arrival| (arrival.start, arrival.level.to_bits()));
+        for alike in arrivals.chunk_by(|a, b| a.start == b.start) {
+            self.choose(alike, |row, choice| self.step.fix(choice, &mut rows[row * width..][..width]));
+        }
+    }
+
+    /// Gives `fix` the row and the choice of each of `arrivals`, which have the same start and ascending levels.
+    fn choose(&self, arrivals: &[Arrival], mut fix: impl FnMut(usize, usize)) {
+        let &Self { step, entries: [a, b], is_linear } = self;
+        let start = arrivals[0].start;
+        let mut largest = f64::MIN;
+        if !is_linear {
+            step.for_each_choice(start, |[i, j]| largest = largest.max(a[i] + b[j]));
+        }
+        let weight = |[i, j]: [usize; 2]| if is_linear { a[i] * b[j] } else { (a[i] + b[j] - largest).exp() };
+        let mut total = 0.0;
+        step.for_each_choice(start, |entries| total += weight(entries));
+
+        let mut waiting = arrivals.iter().peekable();
+        let mut sum = 0.0;
+        let mut choice = 0;
+        step.for_each_choice(start, |entries| {
+            sum += weight(entries);
+            while let Some(arrival) = waiting.next_if(|arrival| arrival.level * total < sum) {
+                fix(arrival.row, choice);
+            }
+            choice += 1;
+        });
+    }
 }
 
 /// Mixes draws that were made slice by slice, so that their order tells nothing.

@@ -1,46 +1,81 @@
 //! The questions to a model, as jobs that can be planned, profiled and run.
 
 use tn::plan::{Path, Plan, Slicing, Structure};
-use tn::{Job, JobOptions, Network, NetworkOptions, OptimizerOptions, Scaled, Task};
+use tn::{
+    Job, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Scaled, StepReport, Task,
+};
 
 use crate::evidence::Given;
 use crate::weights::real_dtype;
 use crate::{Conditioned, Error, Inference, Result};
 
 /// The [`Job`] behind [`Model::log10_z`](crate::Model::log10_z).
+///
+/// Its `plan`, `profile` and `run` leave out the tables that Z does not depend on, unless its options have a plan for
+/// the whole network. Its `network` is the whole one, which the marginals have too, until it is [`pruned`](Self::pruned).
 #[derive(Clone)]
 pub struct Log10ZJob {
-    model: Conditioned,
-    /// The model with all its tables, if `model` lacks some.
-    whole: Option<Conditioned>,
-    options: JobOptions,
+    whole: Contraction,
+    pruned: Option<Contraction>,
 }
 
 impl Log10ZJob {
-    /// Drops the tables that Z does not depend on, unless the options have a plan that needs them.
     pub(crate) fn new(mut given: Given, options: JobOptions) -> Result<Self> {
         let dtype = real_dtype(options.chosen_dtype())?;
-        let whole = Conditioned::new(&given.model, &given.observed, dtype);
-        if given.prune(&[])?.is_empty() {
-            return Ok(Self { model: whole?, whole: None, options });
-        }
-        // A table that is too wide for the element type does no harm if it is dropped.
-        let whole = whole.ok();
-        let model = Conditioned::new(&given.model, &given.observed, dtype)?;
-        // With one structure for both, a checkpoint could not tell which data it was made from.
-        let saves_nothing = whole.as_ref().is_some_and(|whole| whole.structure() == model.structure());
-        let needs_whole = saves_nothing || !fits(options.optimizer_options(), model.structure());
-        let job = Self { model, whole, options };
-        Ok(if needs_whole { job.unpruned() } else { job })
+        let contraction = |given: &Given| -> Result<_> {
+            Ok(Contraction {
+                model: Conditioned::new(&given.model, &given.observed, dtype)?,
+                options: options.clone(),
+            })
+        };
+        let whole = contraction(&given)?;
+        let pruned = if given.prune(&[])?.is_empty() { None } else { Some(contraction(&given)?) };
+        let pruned = pruned.filter(|pruned| fits(options.optimizer_options(), pruned.model.structure()));
+        Ok(Self { whole, pruned })
     }
 
-    /// The same job with the tables that Z does not depend on, so that its network is that of the marginals.
-    ///
-    /// This is for a caller that gives the network a saved plan by itself. A plan in the job's options needs no such
-    /// step.
+    /// The job whose `network` is the one that `run` contracts. A saved plan or a checkpoint fits only the one of the
+    /// two networks that it was made for.
     #[must_use]
-    pub fn unpruned(self) -> Self {
-        Self { model: self.whole.unwrap_or(self.model), whole: None, options: self.options }
+    pub fn pruned(self) -> Self {
+        Self { whole: self.pruned.unwrap_or(self.whole), pruned: None }
+    }
+
+    fn chosen(&self) -> &Contraction {
+        self.pruned.as_ref().unwrap_or(&self.whole)
+    }
+}
+
+impl Job for Log10ZJob {
+    type Answer = f64;
+    type Error = Error;
+
+    fn options(&self) -> &JobOptions {
+        self.whole.options()
+    }
+
+    fn network(&self, options: NetworkOptions) -> tn::Result<Network<'_>> {
+        self.whole.network(options)
+    }
+
+    fn task(&self) -> Task<'_> {
+        self.whole.task()
+    }
+
+    fn answer(&self, results: Vec<Scaled>) -> Result<f64> {
+        self.whole.answer(results)
+    }
+
+    fn plan(&self) -> tn::Result<OptimizerInfo> {
+        self.chosen().plan()
+    }
+
+    fn profile(&self) -> tn::Result<Vec<StepReport>> {
+        self.chosen().profile()
+    }
+
+    fn run(&self) -> Result<f64> {
+        self.chosen().run()
     }
 }
 
@@ -55,7 +90,14 @@ fn fits(options: &OptimizerOptions, structure: &Structure) -> bool {
     path_fits && slices.iter().all(|(label, _)| structure.mode_of(label).is_some())
 }
 
-impl Job for Log10ZJob {
+/// log10 Z from one network.
+#[derive(Clone)]
+struct Contraction {
+    model: Conditioned,
+    options: JobOptions,
+}
+
+impl Job for Contraction {
     type Answer = f64;
     type Error = Error;
 

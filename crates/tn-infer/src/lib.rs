@@ -19,6 +19,20 @@
 //! assert!((job.run()? - 0.26_f64.log10()).abs() < 1e-12);
 //! # Ok::<(), tn_infer::Error>(())
 //! ```
+//!
+//! The other questions take an [`Evidence`], which may be soft, or a table of rows. They first drop the tables that
+//! their answer does not depend on.
+//!
+//! | Question | Method |
+//! |---|---|
+//! | Z, some marginals, or a joint distribution | [`Model::log10_z_given`], [`Model::posteriors`], [`Model::joint`] |
+//! | the marginals for each of many cases | [`Model::marginals_of_rows`] |
+//! | the best values of all variables, or of some | [`Model::most_probable`], [`Model::most_probable_over`] |
+//! | exact draws | [`Model::sample`] |
+//!
+//! A table is dropped if it sums to a constant over a variable that nothing else needs, as the tables of a Bayesian
+//! network do. Tables whose sums differ by up to 4e-6, as in a file with six digits, are dropped only if the question
+//! would otherwise be costly. Each of those can move an answer by that share.
 #![forbid(unsafe_code)]
 
 mod barren;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tn::plan::{Bytes, Context, CostFunction, Rates, Structure};
-use tn::{OptimizerInfo, OptimizerOptions, Resources};
+use tn::{Device, NetworkOptions, OptimizerInfo, OptimizerOptions, Resources, Semiring};
 
 use crate::{Error, Result};
 
@@ -51,4 +51,18 @@ pub(crate) fn too_large(what: &str, bytes: f64, limit: u64) -> Error {
         Bytes(bytes),
         Bytes(limit as f64)
     ))
+}
+
+/// `options` for a contraction in `semiring`. It runs on the host if the job's device lacks that semiring.
+pub(crate) fn in_semiring(
+    options: NetworkOptions,
+    semiring: Semiring,
+    resources: &Resources,
+) -> NetworkOptions {
+    let options = options.semiring(semiring);
+    if resources.device().info().check_semiring(semiring).is_ok() {
+        options
+    } else {
+        options.handle(&Device::default())
+    }
 }

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tn::plan::Plan;
-use tn::{DType, Executable, Network, Operand, OptimizerOptions, Resources, Scaled, Task, Tensor, Workspace};
+use tn::{DType, Executable, Network, Operand, Resources, Scaled, Task, Tensor, Workspace};
 
 use super::RowMarginals;
-use super::network::{Indicator, RowNetwork};
+use super::network::{Constant, Indicator, RowNetwork};
 use crate::Result;
-use crate::tables::{shape, structure};
+use crate::tables::structure;
 
 /// The bytes that the intermediates of a block should take. More spread the cost of starting each step over more
 /// rows, but leave the cache.
@@ -18,7 +18,10 @@ const BLOCK_BYTES: f64 = 2e6;
 /// The most rows in a block. More would save little, and leave threads without work on a short table.
 const MAX_BLOCK: usize = 128;
 /// The fewest rows in a block where memory allows it. They fill the vectors of the kernels.
-const MIN_BLOCK: usize = 8;
+const MIN_BLOCK: usize = 16;
+/// A row with more multiply-adds than 2 to this power runs alone, on all threads. With a larger bound, more rows share
+/// their steps, but blocks take more memory and longer between reports.
+const LONG_ROW_LOG2_COST: f64 = 24.0;
 /// The threads start no block after this time, so that progress is reported. Each round ends with a wait.
 const ROUND_TIME: Duration = Duration::from_millis(100);
 /// The most numbers that a thread collects in a round. More make fewer rounds, and take more memory.
@@ -45,6 +48,11 @@ impl Precision {
             Self::Double => 1e-200,
             Self::Scaled => 0.0,
         }
+    }
+
+    /// A scaled run needs no bounds, and dividing by them could push its least weights out of range.
+    fn divisor(self, constant: &Constant) -> f64 {
+        if self == Self::Scaled { 1.0 } else { constant.bound }
     }
 
     fn task(self, cotangent: &Tensor, has_gradients: bool) -> Task<'_> {
@@ -105,11 +113,9 @@ impl<'n> Batch<'n> {
         }
         let mut log10_scale = network.log10_scale;
         for constant in &network.constants {
-            let bound = if precision == Precision::Scaled { 1.0 } else { constant.bound };
-            log10_scale += bound.log10();
-            let weights = constant.weights.iter().map(|weight| weight / bound).collect();
-            operands.push(Tensor::from_vec(weights, &shape(&constant.scope, &extents))?.cast(dtype)?.into());
-            scopes.push(constant.scope.clone());
+            log10_scale += precision.divisor(constant).log10();
+            scopes.push(constant.free.iter().copied().chain(constant.has_rows.then_some(row_mode)).collect());
+            operands.push(table(network, constant, &[], block, precision)?);
         }
 
         let cotangent = Tensor::from_vec(vec![1.0; block], &[block])?.cast(dtype)?;
@@ -118,7 +124,10 @@ impl<'n> Batch<'n> {
         let mut compiled =
             Network::from_structure(structure(&scopes, &[row_mode], &extents)?, operands.clone(), options)?;
         // The path is given, so this only adds the slices that the memory limit may need.
-        compiled.contract_path_for(&task, &OptimizerOptions::new().path(network.plan.path()))?;
+        compiled.contract_path_for(
+            &task,
+            &network.options.optimizer_options().clone().path(network.plan.path()),
+        )?;
         let executable = compiled.executable(&task)?;
         Ok(Self {
             network,
@@ -140,7 +149,13 @@ impl<'n> Batch<'n> {
         answer: &mut RowMarginals,
         resources: &mut Resources,
     ) -> Result<Vec<usize>> {
-        let options = resources.quiet_options();
+        // A lone worker stays on the calling thread, so it can report from within a block.
+        let is_watched = is_long(&self.network.plan);
+        let options = if is_watched {
+            self.network.options.network_options().clone()
+        } else {
+            resources.quiet_options()
+        };
         let worker = || Worker {
             operands: self.operands.clone(),
             workspace: Workspace::with_options(&options),
@@ -178,6 +193,12 @@ impl<'n> Batch<'n> {
         for (own, operand) in self.network.indicators.iter().zip(&mut worker.operands) {
             if own.is_observed {
                 *operand = indicator(self.network, own, rows, self.block, self.precision.dtype())?;
+            }
+        }
+        let tables = &mut worker.operands[self.network.indicators.len()..];
+        for (constant, operand) in self.network.constants.iter().zip(tables) {
+            if constant.has_rows {
+                *operand = table(self.network, constant, rows, self.block, self.precision)?;
             }
         }
         let task = self.precision.task(&self.cotangent, self.gradients.iter().any(Option::is_some));
@@ -228,12 +249,19 @@ impl<'n> Batch<'n> {
     }
 }
 
+fn is_long(plan: &Plan) -> bool {
+    plan.cost().log2_cost > LONG_ROW_LOG2_COST
+}
+
 /// The rows in a block, and the blocks that run at once.
 fn divide(plan: &Plan, precision: Precision, num_rows: usize, threads: usize, limit: u64) -> (usize, usize) {
+    if is_long(plan) {
+        return (1, 1);
+    }
     let extents = plan.structure().extents();
     let size = |modes: &Vec<usize>| modes.iter().map(|&mode| extents[mode] as f64).product::<f64>();
     let elements =
-        plan.intermediate_modes().iter().map(size).sum::<f64>() + extents.iter().sum::<usize>() as f64;
+        plan.intermediate_modes().iter().map(size).sum::<f64>() + plan.structure().num_operands() as f64;
     // The reverse pass needs at most as much again as the forward pass keeps.
     let row_bytes = 2.0 * elements * precision.dtype().size() as f64;
     let fitting = ((limit as f64 / row_bytes) as usize).max(1);
@@ -260,4 +288,18 @@ fn indicator(
     }
     let operand = Operand::from(Tensor::from_vec(weights, &[domain.len(), block])?.cast(dtype)?);
     Ok(if own.is_wanted { operand.requiring_gradient() } else { operand })
+}
+
+/// The constant's operand for a block that starts with `rows`.
+fn table(
+    network: &RowNetwork<'_>,
+    constant: &Constant,
+    rows: &[usize],
+    block: usize,
+    precision: Precision,
+) -> Result<Operand<'static>> {
+    let extents = constant.free.iter().map(|&variable| network.domains[variable].len());
+    let shape: Vec<_> = extents.chain(constant.has_rows.then_some(block)).collect();
+    let weights = constant.gather(network, rows, block, precision.divisor(constant));
+    Ok(Tensor::from_vec(weights, &shape)?.cast(precision.dtype())?.into())
 }

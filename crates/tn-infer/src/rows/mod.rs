@@ -1,7 +1,9 @@
 //! The marginals for each of many rows of evidence.
 //!
 //! The rows are one more mode of the network, and its evidence is an indicator vector for each variable. One plan
-//! then serves all rows, whatever each observes. Blocks of rows run in plain floating point, and a row whose weight is
+//! then serves all rows, whatever each observes. A variable that all rows observe picks entries of its tables instead.
+//!
+//! Blocks of rows run in plain floating point, and a row whose weight is
 //! too small for that runs again along the same plan, with exponents of its own.
 
 mod batch;

@@ -22,13 +22,47 @@ pub(super) struct Indicator {
     pub is_wanted: bool,
 }
 
-/// An operand that is the same for all rows.
+/// An operand that stands for a table of the model.
 pub(super) struct Constant {
-    pub scope: Vec<usize>,
+    scope: Vec<usize>,
     /// The largest is 1.
-    pub weights: Vec<f64>,
+    weights: Vec<f64>,
     /// With each constant divided by its bound, no intermediate and no gradient is above 1.
     pub bound: f64,
+    /// The variables of the scope that some row leaves unobserved.
+    pub free: Vec<usize>,
+    /// Whether it has the mode of the rows, in place of the variables that every row observes.
+    pub has_rows: bool,
+}
+
+impl Constant {
+    /// Its weights over `divisor`, for a block that starts with `rows`. The mode of the rows is the fastest.
+    pub(super) fn gather(
+        &self,
+        network: &RowNetwork<'_>,
+        rows: &[usize],
+        block: usize,
+        divisor: f64,
+    ) -> Vec<f64> {
+        let mut starts = vec![0; if self.has_rows { block } else { 1 }];
+        let mut offsets = vec![0];
+        let mut stride = self.weights.len();
+        for &variable in &self.scope {
+            let domain = &network.domains[variable];
+            stride /= domain.len();
+            if self.free.contains(&variable) {
+                let along = |offset: usize| (0..domain.len()).map(move |place| offset + place * stride);
+                offsets = offsets.into_iter().flat_map(along).collect();
+                continue;
+            }
+            for (start, &row) in starts.iter_mut().zip(rows) {
+                let seen = network.rows.value(row, variable);
+                *start += stride * domain.partition_point(|&value| Some(value) < seen);
+            }
+        }
+        let lanes = |offset: usize| starts.iter().map(move |start| self.weights[start + offset] / divisor);
+        offsets.into_iter().flat_map(lanes).collect()
+    }
 }
 
 pub(super) struct RowNetwork<'a> {
@@ -43,6 +77,7 @@ pub(super) struct RowNetwork<'a> {
     pub log10_scale: f64,
     /// For one row, without the mode of the rows.
     pub plan: Plan,
+    pub options: &'a JobOptions,
 }
 
 impl<'a> RowNetwork<'a> {
@@ -51,7 +86,7 @@ impl<'a> RowNetwork<'a> {
         rows: Rows<'a>,
         observed: &[usize],
         wanted: Vec<usize>,
-        options: &JobOptions,
+        options: &'a JobOptions,
         resources: &mut Resources,
     ) -> Result<Self> {
         let extents = tables.extents();
@@ -59,30 +94,39 @@ impl<'a> RowNetwork<'a> {
         let mut indicators: Vec<_> = (0..extents.len()).map(indicator).collect();
         observed.iter().for_each(|&variable| indicators[variable].is_observed = true);
         wanted.iter().for_each(|&variable| indicators[variable].is_wanted = true);
-        indicators.retain(|own| extents[own.variable] > 1 && (own.is_observed || own.is_wanted));
-        if indicators.is_empty() {
-            // Some operand must have the mode of the rows.
-            indicators.push(indicator(0));
-        }
+        // A variable that every row observes is no mode, which can make the plan far cheaper.
+        let is_free = |variable| {
+            extents[variable] > 1 && (0..rows.len()).any(|row| rows.value(row, variable).is_none())
+        };
+        let is_free: Vec<_> = (0..extents.len()).map(is_free).collect();
+        indicators.retain(|own| is_free[own.variable] && (own.is_observed || own.is_wanted));
 
         let mut constants = Vec::new();
         let mut log10_scale = 0.0;
         for table in &tables.tables {
             let weights = Weights::new(&table.logs, DType::F64)?;
             log10_scale += weights.log10_scale;
-            let constant =
-                || Constant { scope: table.scope.clone(), weights: weights.root.clone(), bound: 1.0 };
+            let free: Vec<_> = table.scope.iter().copied().filter(|&variable| is_free[variable]).collect();
+            // The one table without variables has the mode of the rows too, so that some operand always does.
+            let has_rows = free.len() < table.scope.len() || table.scope.is_empty();
+            let constant = || Constant {
+                scope: table.scope.clone(),
+                weights: weights.root.clone(),
+                bound: 1.0,
+                free: free.clone(),
+                has_rows,
+            };
             constants.extend(std::iter::repeat_with(constant).take(weights.degree));
         }
         set_bounds(&mut constants, &tables.domains);
 
         let own_scopes = indicators.iter().map(|own| std::slice::from_ref(&own.variable));
-        let scopes: Vec<_> = own_scopes.chain(constants.iter().map(|constant| &constant.scope[..])).collect();
+        let scopes: Vec<_> = own_scopes.chain(constants.iter().map(|constant| &constant.free[..])).collect();
         // Rounding the count lets tables of about the same length share a remembered plan.
         let passes = PASSES_PER_ROW * rows.len().next_power_of_two() as f64;
         let plan =
             search(&structure(&scopes, &[], &extents)?, options.optimizer_options(), passes, resources)?.plan;
-        Ok(Self { rows, wanted, domains: tables.domains, indicators, constants, log10_scale, plan })
+        Ok(Self { rows, wanted, domains: tables.domains, indicators, constants, log10_scale, plan, options })
     }
 }
 
@@ -100,7 +144,7 @@ fn set_bounds(constants: &mut [Constant], domains: &Domains) {
         if !std::mem::take(&mut is_left[index]) {
             continue;
         }
-        let Constant { scope, weights, bound } = &mut constants[index];
+        let Constant { scope, weights, bound, .. } = &mut constants[index];
         // For each entry, the number of the sum that it belongs to.
         let mut targets = vec![0; weights.len()];
         for &variable in scope.iter().filter(|&&variable| holders.only(variable).is_none()) {

@@ -109,14 +109,13 @@ impl Tree {
             }
             nodes.push(Node::from_logs(logs.packed()?, sum)?);
         }
-        let options = resources.quiet_options();
         let mut steps = Vec::with_capacity(self.pairs.len());
         let mut done = 0.0;
         for &pair in &self.pairs {
             resources.report(share.start + (share.end - share.start) * f64::min(done / self.cost, 1.0))?;
             let step = Step::new(pair, &self.scopes, &self.scopes[nodes.len()], &extents);
             let operands = nodes.get_disjoint_mut(pair).expect("a step has two earlier nodes");
-            let node = Node::of_step(&step, operands, sum, &options)?;
+            let node = Node::of_step(&step, operands, sum, resources)?;
             done += step.cost();
             nodes.push(node);
             steps.push(step);

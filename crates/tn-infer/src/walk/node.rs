@@ -1,8 +1,8 @@
 //! The weights at one node of a tree, kept so that none is lost to the floating range.
 
-use tn::{NetworkOptions, Tensor};
+use tn::{Resources, Semiring, Tensor};
 
-use super::step::{Semiring, Step, Sum};
+use super::step::{Step, Sum};
 use crate::Result;
 
 /// The entries of a linear node lie between this and its reciprocal, or are zero. A product of two then has all its
@@ -36,16 +36,16 @@ impl Node {
         step: &Step,
         [a, b]: [&mut Self; 2],
         sum: Sum,
-        options: &NetworkOptions,
+        resources: &Resources,
     ) -> Result<Self> {
         if let (Some(scale_a), Some(scale_b)) = (a.log_scale, b.log_scale) {
-            let tensor = step.contract([&a.tensor, &b.tensor], Semiring::SumProduct, options)?;
+            let tensor = step.contract([&a.tensor, &b.tensor], Semiring::SumProduct, resources)?;
             return Self::from_linear(tensor, scale_a + scale_b);
         }
         a.take_logs()?;
         b.take_logs()?;
         let semiring = if sum == Sum::Max { Semiring::MaxPlus } else { Semiring::LogSumExp };
-        Self::from_logs(step.contract([&a.tensor, &b.tensor], semiring, options)?, sum)
+        Self::from_logs(step.contract([&a.tensor, &b.tensor], semiring, resources)?, sum)
     }
 
     fn from_linear(tensor: Tensor, log_scale: f64) -> Result<Self> {

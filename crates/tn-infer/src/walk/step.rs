@@ -1,9 +1,10 @@
 //! One pair of a tree: its contraction on the way up, and its choices on the way down.
 
 use tn::plan::Plan;
-use tn::{Executable, NetworkOptions, Operand, Task, Tensor, Workspace};
+use tn::{Executable, Operand, Resources, Semiring, Task, Tensor, Workspace};
 
 use crate::Result;
+use crate::planning::in_semiring;
 use crate::tables::structure;
 
 /// A step with at most this many multiply-adds is a plain loop. Larger ones repay the compiling of a kernel.
@@ -14,14 +15,6 @@ const MAX_LOOP_COST: f64 = 8192.0;
 pub(crate) enum Sum {
     Add,
     Max,
-}
-
-/// The arithmetic of one step.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Semiring {
-    SumProduct,
-    MaxPlus,
-    LogSumExp,
 }
 
 #[derive(Clone, Copy)]
@@ -98,9 +91,9 @@ impl Step {
         &self,
         operands: [&Tensor; 2],
         semiring: Semiring,
-        options: &NetworkOptions,
+        resources: &Resources,
     ) -> Result<Tensor> {
-        if self.cost() <= MAX_LOOP_COST || semiring != Semiring::SumProduct {
+        if self.cost() <= MAX_LOOP_COST {
             return self.contract_in_a_loop(operands, semiring);
         }
         let extents: Vec<_> = self.kept.iter().chain(&self.summed).map(|axis| axis.extent).collect();
@@ -108,8 +101,9 @@ impl Step {
         let structure = structure(&self.operand_axes, &output, &extents)?;
         let plan = Plan::from_pairs(&structure, vec![[0, 1]]).map_err(tn::Error::from)?;
         let operands = operands.map(Operand::from);
-        let executable = Executable::new(&plan, &operands, &Task::value(), options)?;
-        Ok(executable.contract(&operands, &mut Workspace::with_options(options))?)
+        let options = in_semiring(resources.quiet_options(), semiring, resources);
+        let executable = Executable::new(&plan, &operands, &Task::value(), &options)?;
+        Ok(executable.contract(&operands, &mut Workspace::with_options(&options))?)
     }
 
     fn contract_in_a_loop(&self, operands: [&Tensor; 2], semiring: Semiring) -> Result<Tensor> {
@@ -126,7 +120,8 @@ impl Step {
             result.push(match semiring {
                 Semiring::SumProduct => terms().map(|(a, b)| a * b).sum(),
                 Semiring::MaxPlus => largest(),
-                Semiring::LogSumExp => {
+                // The only other that a tree uses is log-sum-exp.
+                _ => {
                     let shift = largest().max(f64::MIN);
                     shift + terms().map(|(a, b)| (a + b - shift).exp()).sum::<f64>().ln()
                 }

@@ -33,10 +33,13 @@ fn grid(side: usize, error: f64) -> Vec<Table> {
 fn clique(range: f64) -> (Model, impl Fn(&[usize]) -> f64) {
     let mut random = Rng::with_seed(1);
     let pairs = (0..5).flat_map(|b| (0..b).map(move |a| vec![a, b]));
-    let tables: Vec<(_, Vec<_>)> = pairs.map(|scope| (scope, (0..64).map(|_| random.f64() * range).collect())).collect();
+    let tables: Vec<(_, Vec<_>)> =
+        pairs.map(|scope| (scope, (0..64).map(|_| random.f64() * range).collect())).collect();
     let factors = tables.iter().map(|(scope, logs)| Factor::from_log10(scope.clone(), logs.clone()).unwrap());
     let model = Model::new(vec![8; 5], factors.collect()).unwrap();
-    (model, move |values| tables.iter().map(|(scope, logs)| logs[8 * values[scope[0]] + values[scope[1]]]).sum())
+    (model, move |values| {
+        tables.iter().map(|(scope, logs)| logs[8 * values[scope[0]] + values[scope[1]]]).sum()
+    })
 }
 
 fn within(bytes: u64) -> JobOptions {
@@ -72,9 +75,12 @@ fn a_ready_plan_may_be_for_the_whole_network_or_the_pruned_one() {
     let whole = model.marginals_job(&evidence, &quick()).unwrap().plan().unwrap().plan;
     let pruned = job.plan().unwrap().plan;
     assert!(pruned.pairs().len() < whole.pairs().len());
-    assert_eq!(job.clone().unpruned().plan().unwrap().plan.structure(), whole.structure());
+    assert_eq!(job.network(NetworkOptions::new()).unwrap().structure(), whole.structure());
+    assert_eq!(job.clone().pruned().network(NetworkOptions::new()).unwrap().structure(), pruned.structure());
     for plan in [whole, pruned] {
-        for ready in [OptimizerOptions::new().plan(&plan), OptimizerOptions::new().path(Path::Json(plan.to_json()))] {
+        for ready in
+            [OptimizerOptions::new().plan(&plan), OptimizerOptions::new().path(Path::Json(plan.to_json()))]
+        {
             let found = model.log10_z(&evidence, &JobOptions::new().optimizer(ready)).unwrap();
             assert!((found - job.run().unwrap()).abs() < 1e-12);
         }
@@ -89,7 +95,9 @@ fn walks_are_right_with_kernels_and_with_slices() {
         let logs: Vec<_> = all().map(|values| log(&values)).collect();
         let largest = logs.iter().copied().fold(0.0, f64::max);
         let mut weights = [0.0; 64];
-        all().zip(&logs).for_each(|(values, log)| weights[8 * values[0] + values[4]] += 10_f64.powf(log - largest));
+        all()
+            .zip(&logs)
+            .for_each(|(values, log)| weights[8 * values[0] + values[4]] += 10_f64.powf(log - largest));
         let total: f64 = weights.iter().sum();
 
         // A draw takes 40 bytes, so each limit leaves 8,000 for a tree that needs more than 32,000.
@@ -110,7 +118,8 @@ fn walks_are_right_with_kernels_and_with_slices() {
 #[test]
 fn draws_depend_on_the_seed_and_not_on_the_threads() {
     let draws = |threads, seed| {
-        let options = JobOptions::new().network(NetworkOptions::new().handle(&Device::with_threads("simd", threads).unwrap()));
+        let options = JobOptions::new()
+            .network(NetworkOptions::new().handle(&Device::with_threads("simd", threads).unwrap()));
         clique(0.5).0.sample(3000, &Evidence::new(), seed, &options).unwrap()
     };
     assert_eq!(draws(1, 7), draws(3, 7));
@@ -125,14 +134,18 @@ fn rows_keep_a_memory_limit() {
     let single = model.marginals(&[(0, 2), (3, 1)], &quick()).unwrap();
     assert!((tight.log10_z[2] - single.log10_z).abs() < 1e-12);
     assert!(tight.marginals[4][16..].iter().zip(&single.marginals[4]).all(|(a, b)| (a - b).abs() < 1e-12));
-    assert!(model.marginals_of_rows(&rows, None, &within(100)).unwrap_err().to_string().contains("memory limit"));
+    assert!(
+        model.marginals_of_rows(&rows, None, &within(100)).unwrap_err().to_string().contains("memory limit")
+    );
 }
 
 #[test]
 fn rows_may_differ_by_more_than_the_floating_range() {
     // Half the children speak for each value of their parent, and the first child is in no row.
     let tables: Vec<_> = (1..=101).map(|child| (vec![0, child], vec![1.0, 1e-20, 1e-20, 1.0])).collect();
-    let row = |seen: i64| [-1, -1].into_iter().chain((0..100).map(move |child| if child < seen { child % 2 } else { -1 }));
+    let row = |seen: i64| {
+        [-1, -1].into_iter().chain((0..100).map(move |child| if child < seen { child % 2 } else { -1 }))
+    };
     let rows: Vec<_> = (0..=100).step_by(2).flat_map(row).collect();
     let answer = model(&[2; 102], &tables).marginals_of_rows(&rows, Some(&[0, 1]), &quick()).unwrap();
     for (pairs, log10_z) in answer.log10_z.iter().enumerate() {

@@ -80,7 +80,8 @@ impl Case {
             tables.push((scope, logs));
         }
         let assignment = |number: usize| {
-            let digit = |variable: usize| number / extents[..variable].iter().product::<usize>() % extents[variable];
+            let digit =
+                |variable: usize| number / extents[..variable].iter().product::<usize>() % extents[variable];
             let values: Vec<_> = (0..count).map(digit).collect();
             let log = tables.iter().map(|(scope, logs)| logs[entry(scope, &values, &extents)]).sum();
             (values, log)
@@ -211,9 +212,11 @@ fn each_row_gets_its_own_marginals() {
         let mut random = Rng::with_seed(seed);
         let extents = model.extents();
         let chances: Vec<_> = extents.iter().map(|_| [0.0, 0.5, 1.0][random.usize(..3)]).collect();
-        let cell = |(&extent, &chance)| if random.f64() < chance { random.usize(..extent) as i64 } else { -1 };
+        let cell =
+            |(&extent, &chance)| if random.f64() < chance { random.usize(..extent) as i64 } else { -1 };
         let num_rows = [0, 1, 5, 21][seed as usize % 4];
-        let rows: Vec<_> = extents.iter().zip(&chances).cycle().take(num_rows * extents.len()).map(cell).collect();
+        let rows: Vec<_> =
+            extents.iter().zip(&chances).cycle().take(num_rows * extents.len()).map(cell).collect();
         let (dtype, tolerance) = if seed % 7 < 2 { (DType::F32, 1e-4) } else { (DType::F64, 1e-9) };
         let variables = (seed % 5 < 3).then_some(&asked[..]);
         let answer = model.marginals_of_rows(&rows, variables, &options.dtype(dtype)).unwrap();
@@ -223,7 +226,10 @@ fn each_row_gets_its_own_marginals() {
         for (row, cells) in rows.chunks(extents.len()).enumerate() {
             let mut posterior = assignments.clone();
             posterior.retain(|(values, _)| values.iter().zip(cells).all(|(&a, &b)| b < 0 || a as i64 == b));
-            assert!(are_close(&[answer.log10_z[row]], &table(&posterior, &[], extents), tolerance), "seed {seed}");
+            assert!(
+                are_close(&[answer.log10_z[row]], &table(&posterior, &[], extents), tolerance),
+                "seed {seed}"
+            );
             impossible += usize::from(answer.log10_z[row] == ZERO);
             for (&variable, marginals) in variables.iter().zip(&answer.marginals) {
                 let found = marginals.chunks(extents[variable]).nth(row).unwrap();
@@ -240,7 +246,8 @@ fn a_name_comes_before_a_number() {
     let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
     let plain = Model::new(vec![2, 3], Vec::new()).unwrap();
     assert_eq!((plain.variables(), plain.values(1)), (&words("0 1")[..], words("0 1 2")));
-    let named = |variables, values| plain.clone().with_names(words(variables), vec![words("no yes"), words(values)]);
+    let named =
+        |variables, values| plain.clone().with_names(words(variables), vec![words("no yes"), words(values)]);
     let model = named("rain 0", "2 low high").unwrap();
     assert_eq!(["rain", "0", "1"].map(|name| model.variable(name).unwrap()), [0, 1, 1]);
     assert_eq!(["2", "high", "1"].map(|name| model.value(1, name).unwrap()), [0, 2, 1]);
