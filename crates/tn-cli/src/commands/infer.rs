@@ -10,13 +10,15 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::ArgGroup;
 use serde_json::json;
-use tn::JobOptions;
-use tn_formats::Model;
+use tn::{Job, JobOptions};
+use tn_formats::{Checkpoint, Model};
+use tn_infer::Log10ZJob;
 
 use self::answers::Printer;
 use self::given::{Given, GivenFlags};
 use crate::files::Files;
 use crate::flags::{Run, Search};
+use crate::input::read_plan;
 use crate::session::{Ranks, Session, Solved};
 use crate::solo::Solo;
 
@@ -117,12 +119,32 @@ fn run_job(args: &Args, model: &Model, given: &Given, mut session: Session<'_>) 
         let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
         (report, answer.log10_z, Some((all_variables(model), answer.marginals)))
     } else {
-        let job = model.log10_z_job(&given.observed, &options)?;
+        let job = pruned_if_possible(model.log10_z_job(&given.observed, &options)?, &args.run, &session)?;
         let Some(Solved { answer, report }) = session.solve(&job, args.json)? else { return Ok(()) };
         (report, answer, None)
     };
     let printer = Printer { model, session: &session, json: args.json };
     printer.inference(report, log10_z, zero_cause(args, given), marginals)
+}
+
+/// Drops the tables that Z does not need, unless a plan or a checkpoint was made with all of them, for the
+/// marginals or by tn 0.1.
+fn pruned_if_possible(job: Log10ZJob, run: &Run, session: &Session<'_>) -> Result<Log10ZJob> {
+    let pruned = job.clone().pruned();
+    if run.plan.is_none() && run.checkpoint.is_none() {
+        return Ok(pruned);
+    }
+    let structure = pruned.network(session.options())?.structure().clone();
+    if structure == *job.network(session.options())?.structure() {
+        // Dropping saves nothing here, and a checkpoint for the other data would be refused.
+        return Ok(job);
+    }
+    let checkpoint = run.checkpoint.as_ref().and_then(|path| Checkpoint::open(path).ok());
+    // A pipe can be read only once, so its plan is taken to be for all tables.
+    let plan_fits =
+        run.plan.as_ref().is_none_or(|path| path.is_file() && read_plan(path, &structure).is_ok());
+    let checkpoint_fits = checkpoint.is_none_or(|checkpoint| checkpoint.plan(&structure).is_ok());
+    Ok(if plan_fits && checkpoint_fits { pruned } else { job })
 }
 
 fn run_loop(args: &Args, model: &Model, given: &Given, solo: &Solo<'_>) -> Result<()> {

@@ -35,6 +35,18 @@ fn posteriors_by_name() {
 }
 
 #[test]
+fn z_follows_a_plan_with_or_without_the_tables_that_it_does_not_need() {
+    let desk = desk();
+    for flags in ["", "--marginals"] {
+        desk.run(&format!("infer g.bif --observe path=muddy {flags} --save-plan plan.json"));
+        assert_close(
+            &desk.json("infer g.bif --observe path=muddy --plan plan.json")["log10_z"],
+            0.245_f64.log10(),
+        );
+    }
+}
+
+#[test]
 fn the_most_probable_assignment() {
     let desk = desk();
     let best = desk.json("infer g.bif --observe grass=wet --map");
