@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
+from qiskit import ClassicalRegister, QiskitError, QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import efficient_su2, real_amplitudes
 from qiskit.circuit.random import random_circuit
@@ -222,3 +222,33 @@ def test_the_backend_names_what_it_cannot_run() -> None:
         Backend().run(circuit, noise_model=None)
     with pytest.raises(ValueError, match="parameter 'a'"):
         Backend().run(circuit)
+    with pytest.raises(TypeError, match="runs QuantumCircuits, not tuple"):
+        Backend().run([(circuit,)])
+
+
+@BOTH_METHODS
+def test_a_circuit_with_no_bits_has_no_counts(method: dict[str, Any]) -> None:
+    circuit = QuantumCircuit(1)
+    circuit.x(0)
+    with pytest.warns(UserWarning, match="no classical bits"):
+        result = Backend(**method).run(circuit).result()
+    with pytest.raises(QiskitError, match="No counts"):
+        result.get_counts()
+
+
+def test_no_number_of_shots_means_that_of_the_backend() -> None:
+    assert Backend(shots=7).run(QuantumCircuit(1, 1), shots=None).result().get_counts() == {"0": 7}
+
+
+@pytest.mark.parametrize("primitive", [Estimator, Sampler])
+def test_bad_settings_are_refused_at_once(primitive: Any) -> None:
+    with pytest.raises(ValueError, match="max_extent"):
+        primitive(max_extent=0)
+    with pytest.raises(TypeError, match=r"are keywords.*default_shots"):
+        primitive(options={"default_shots": 10})
+
+
+@BOTH_METHODS
+def test_a_long_projector_is_refused_before_it_is_expanded(method: dict[str, Any]) -> None:
+    with pytest.raises(ValueError, match="40 projectors"):
+        Estimator(**method).run([(QuantumCircuit(40), SparseObservable("0" * 40))])

@@ -1,5 +1,6 @@
 """A Qiskit backend, for programs that call `transpile` and `backend.run`."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -55,12 +56,18 @@ class Backend(BackendV2):
         if unknown := sorted(options.keys() - chosen.keys()):
             raise TypeError(f"the backend has no option {unknown[0]!r}; it has {', '.join(chosen)}")
         chosen |= options
+        if chosen["shots"] is None:
+            chosen["shots"] = self.options.shots
         shots, memory = chosen.pop("shots"), chosen.pop("memory")
         rng = np.random.default_rng(chosen.pop("seed_simulator"))
         simulator = Simulator(**chosen)
 
         experiments = []
         for circuit in [run_input] if isinstance(run_input, QuantumCircuit) else run_input:
+            if not isinstance(circuit, QuantumCircuit):
+                raise TypeError(f"the backend runs QuantumCircuits, not {type(circuit).__name__}")
+            if not circuit.num_clbits:
+                warnings.warn("a circuit has no classical bits, so it has no counts", stacklevel=2)
             bits, fidelity = simulator.classical_bits(Circuit.from_qiskit(circuit), shots, rng)
             data = _data(bits, memory)
             metadata = simulator.metadata(fidelity)
@@ -82,6 +89,8 @@ def _target() -> Target:
 
 def _data(bits: NDArray[np.uint8], keeps_shots: bool) -> ExperimentResultData:
     """The shots as Qiskit stores them: hexadecimal numbers, whose lowest bit is classical bit 0."""
+    if not bits.shape[1]:
+        return ExperimentResultData()
     rows = np.packbits(bits, axis=1, bitorder="little")
     shots = [hex(int.from_bytes(row.tobytes(), "little")) for row in rows]
     return ExperimentResultData(counts=dict(Counter(shots)), memory=shots if keeps_shots else None)

@@ -20,6 +20,9 @@ from ._simulator import Seed, Simulator
 MAX_KEPT_ENERGIES = 16
 """How many planned energies outlive a run. More spare more planning, but each holds its working memory."""
 
+MAX_EXPANDED_TERMS = 1 << 18
+"""How many Pauli strings an observable's projectors may add. More admit longer ones, but take minutes."""
+
 Terms = list[tuple[str, list[int], complex]]
 Index = tuple[int, ...]
 
@@ -122,6 +125,12 @@ def _observables(pub: EstimatorPub) -> NDArray[np.object_]:
 
 def _terms(observable: SparseObservable) -> Terms:
     """An observable as tn takes it, with its projectors written as sums of Pauli operators."""
+    num_projectors = [sum(factor not in "XYZ" for factor in term[0]) for term in observable.to_sparse_list()]
+    if sum(2**count - 1 for count in num_projectors) > MAX_EXPANDED_TERMS:
+        raise ValueError(
+            f"the observable has up to {max(num_projectors)} projectors in a term, which come to more than"
+            f" {MAX_EXPANDED_TERMS} Pauli strings; ask tn.Circuit for amplitudes or probabilities instead"
+        )
     return list(observable.as_paulis().to_sparse_list())
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .. import Circuit
-from .._options import NetworkLike
+from .. import Circuit, Mps
+from .._options import NetworkLike, network_settings
 
 Seed = int | np.random.Generator | None
 
@@ -20,6 +20,16 @@ class Simulator:
     discarded_weight_cutoff: float | None
     dtype: DTypeLike | None
     options: NetworkLike
+
+    def __post_init__(self) -> None:
+        """Refuses bad settings where they are given, rather than in the first run."""
+        try:
+            network_settings(self.options)
+        except TypeError as error:
+            advice = "options takes tn's NetworkOptions, and Qiskit's own settings are keywords"
+            raise TypeError(f"{advice}: {error}") from None
+        if not self.is_exact:
+            Mps(1, **self.keywords())
 
     @property
     def is_exact(self) -> bool:
