@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from qiskit import ClassicalRegister, QiskitError, QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Parameter
-from qiskit.circuit.library import efficient_su2, real_amplitudes
+from qiskit.circuit.library import PauliEvolutionGate, efficient_su2, real_amplitudes
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparseObservable, SparsePauliOp, Statevector
+from qiskit.synthesis import SuzukiTrotter
 from scipy.optimize import minimize
 from scipy.stats import chisquare
 
@@ -252,3 +253,14 @@ def test_bad_settings_are_refused_at_once(primitive: Any) -> None:
 def test_a_long_projector_is_refused_before_it_is_expanded(method: dict[str, Any]) -> None:
     with pytest.raises(ValueError, match="40 projectors"):
         Estimator(**method).run([(QuantumCircuit(40), SparseObservable("0" * 40))])
+
+
+def test_an_evolution_runs_as_its_product_formula() -> None:
+    def value(**keywords: Any) -> Any:
+        circuit = QuantumCircuit(1)
+        circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 0.7, **keywords), [0])
+        return Estimator().run([(circuit, "Z")]).result()[0].data.evs
+
+    assert value() == pytest.approx(np.cos(1.4))
+    exact = np.cos(0.7 * np.sqrt(2)) ** 2
+    assert value(synthesis=SuzukiTrotter(reps=50)) == pytest.approx(exact, abs=1e-3)
