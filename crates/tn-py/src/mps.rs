@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyComplex;
-use tn::JobOptions;
+use tn::{Device, JobOptions, Tensor};
 use tn_circuit::MpsOptions;
 
 use crate::array::{self, Array};
@@ -128,13 +128,21 @@ impl Mps {
         self.watch.run(py, || self.state.entropies())
     }
 
+    fn entropies_in_chain_order(&self, py: Python<'_>) -> Result<Vec<f64>> {
+        self.watch.run(py, || self.state.entropies_in_chain_order())
+    }
+
     fn tensors<'py>(&self, centre: &Object<'py>) -> Result<Vec<Array<'py>>> {
         let py = centre.py();
         let centre = index(centre, "centre")?;
-        let tensors = self.watch.run(py, || self.state.canonical_tensors(centre))?;
-        tensors
-            .into_iter()
-            .map(|tensor| array::from_tensor(py, tensor.to_device(&tn::Device::default())?))
-            .collect()
+        host_arrays(py, self.watch.run(py, || self.state.canonical_tensors(centre))?)
     }
+
+    fn tensors_in_chain_order<'py>(&self, py: Python<'py>) -> Result<Vec<Array<'py>>> {
+        host_arrays(py, self.watch.run(py, || self.state.tensors_in_chain_order())?)
+    }
+}
+
+fn host_arrays(py: Python<'_>, tensors: Vec<Tensor>) -> Result<Vec<Array<'_>>> {
+    tensors.into_iter().map(|tensor| array::from_tensor(py, tensor.to_device(&Device::default())?)).collect()
 }

@@ -87,6 +87,42 @@ def test_a_pickle_does_not_sort_the_chain() -> None:
     assert (twin.fidelity, twin.overlap(state)) == pytest.approx((1, 1))
 
 
+def test_the_chain_is_read_and_set_in_its_own_order() -> None:
+    circuit = tn.Circuit(10)
+    angles = 1 + np.arange(5) / 5
+    for qubit, angle in enumerate(angles):
+        circuit.ry(angle, qubit).cx(qubit, qubit + 5)
+    state = circuit.mps(max_extent=2)
+    tensors, order = state.tensors_in_chain_order(), state.qubit_order
+    assert [tensor.shape[2] for tensor in tensors] == [2, 1] * 5
+    assert max(tensor.shape[2] for tensor in state.tensors()) == 32
+    assert_allclose(state_of(tn.Mps.from_tensors(tensors, qubit_order=order)), state_of(circuit), atol=1e-12)
+    zero = np.cos(angles[np.array(order[::2]) % 5] / 2) ** 2
+    entropies = state.entropies_in_chain_order()
+    assert_allclose(entropies[::2], -zero * np.log2(zero) - (1 - zero) * np.log2(1 - zero))
+    assert_allclose(entropies[1::2], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_reset_is_skipped_only_where_it_does_nothing(dtype: str) -> None:
+    state = tn.Circuit(3).x(0).h(2).mps(dtype=dtype)
+    state.apply(tn.Circuit(3).reset(1).x(1))
+    for qubit in range(3):
+        with pytest.raises(ValueError, match=f"resets qubit {qubit}, which is not 0"):
+            state.apply(tn.Circuit(3).reset(qubit))
+    assert_allclose(state.amplitudes(["110", "111"]), 0.5**0.5, rtol=1e-6)
+
+
+def test_a_compute_type_must_be_that_of_the_state() -> None:
+    single = {"compute_type": "float32"}
+    circuit = tn.Circuit(2).x(0)
+    assert circuit.mps(dtype="complex64", options=single).amplitude("10") == 1
+    with pytest.raises(ValueError, match="in place of compute_type"):
+        circuit.mps(options=single)
+    with pytest.raises(ValueError, match="in place of compute_type"):
+        circuit.sample_mps(1, options=single)
+
+
 def test_tensors_travel_to_and_from_quimb() -> None:
     ours = tn.Circuit.from_qiskit(random_circuit(6, 6, seed=3)).mps()
     assert_allclose(np.ravel(ours.to_quimb().to_dense()), state_of(ours), atol=1e-12)
@@ -116,10 +152,13 @@ def test_refusals_name_their_cause() -> None:
         "qubit 2": lambda: tn.Mps(2).measure(2),
         "'a' has no value": lambda: tn.Circuit(1).rx(tn.Parameter("a"), 0).mps(),
         "tensor": lambda: tn.Mps.from_tensors([np.ones((1, 2, 3)), np.ones((2, 2, 1))]),
+        "qubit_order": lambda: tn.Mps.from_tensors(tn.Mps(2).tensors(), qubit_order=[1, 1]),
         "cyclic": lambda: tn.Mps.from_quimb(qtn.MPS_rand_state(3, 2, cyclic=True)),
     }
     for cause, call in refused.items():
         with pytest.raises(ValueError, match=cause):
             call()
+    with pytest.raises(TypeError, match="MatrixProductState, not list"):
+        tn.Mps.from_quimb([])
     with pytest.raises(MemoryError):
         truncated(options={"memory_limit": 2000})

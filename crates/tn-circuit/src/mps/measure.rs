@@ -5,10 +5,11 @@ use tn::Tensor;
 use super::budget::Budget;
 use super::chain::Chain;
 use super::prefixes::Prefixes;
-use super::site::{act, squared_norms};
-use crate::Result;
+use super::site::{act, precision, squared_norms};
 use crate::matrix::Matrix;
+use crate::operation::Operation;
 use crate::sample::random;
+use crate::{Circuit, Error, Result};
 
 /// A batch of shots has about this many elements on the largest bond. More leave the cache; fewer make more calls.
 const BATCH_ELEMENTS: usize = 1 << 15;
@@ -24,6 +25,9 @@ const SITES_PER_REPORT: usize = 16;
 /// Rows are normalised once one has a squared norm below this. A lower bound saves passes over them, but must leave
 /// room for the square of an unlikely outcome in single precision.
 const MIN_WEIGHT: f64 = 1e-10;
+/// A qubit counts as 0 while the norm of its part that is 1 stays below this many times the type's precision. With
+/// less, rounding could get a harmless reset refused; more adds to the error of skipping it.
+const RESET_NOISE: f64 = 1e3;
 
 /// The probability that measuring a qubit gives 1.
 pub(super) fn probability_of_one(chain: &mut Chain, qubit: usize, budget: &mut Budget<'_>) -> Result<f64> {
@@ -33,6 +37,20 @@ pub(super) fn probability_of_one(chain: &mut Chain, qubit: usize, budget: &mut B
     chain.weigh(site, budget)?;
     let weights = squared_norms(&chain.weight(site).times(&chain.sites()[site])?, &[0, 2])?;
     Ok(weights[1] / (weights[0] + weights[1]))
+}
+
+/// Checks that the resets of a unitary circuit, which expects its qubits to start at 0, leave this state alone too.
+pub(super) fn check_resets(chain: &mut Chain, circuit: &Circuit, budget: &mut Budget<'_>) -> Result<()> {
+    let noise = RESET_NOISE * precision(chain.sites()[0].dtype());
+    for operation in &circuit.operations {
+        let &Operation::Reset(qubit) = operation else { continue };
+        if probability_of_one(chain, qubit, budget)?.sqrt() > noise {
+            return Err(Error::Query(format!(
+                "the circuit resets qubit {qubit}, which is not 0 in this state: measure it, and flip it if it is 1"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Keeps the part of the state in which a qubit is `outcome`, and which has this `probability`.

@@ -84,6 +84,8 @@ pub struct Mps {
 
 impl Mps {
     /// The state in which every qubit is 0. It keeps the type, the device and the memory limit of `options`.
+    ///
+    /// A state computes in its own type, so a `compute_type` of another precision is refused.
     pub fn zeros(num_qubits: usize, limits: &MpsOptions, options: &JobOptions) -> Result<Self> {
         limits.check()?;
         if !(1..=CircuitBuilder::MAX_QUBITS).contains(&num_qubits) {
@@ -95,6 +97,7 @@ impl Mps {
             return Err(Error::Query(format!("a state needs complex64 or complex128, not {dtype}")));
         }
         let resources = Resources::new(options.network_options())?;
+        options::check_arithmetic(resources.quiet_options(), dtype)?;
         Ok(Self {
             chain: Chain::zeros(Order::natural(num_qubits), dtype, resources.device())?,
             canonical: OnceLock::new(),
@@ -147,6 +150,7 @@ impl Mps {
 
     /// Applies the gates and the global phase of a unitary circuit on as many qubits.
     ///
+    /// Final measurements are ignored, and a reset is refused unless its qubit is 0 already.
     /// A swap that is the only gate just exchanges the names of two tensors.
     /// The old tensors count against the memory limit until the call ends.
     pub fn apply(&mut self, circuit: &Circuit) -> Result<()> {
@@ -154,6 +158,7 @@ impl Mps {
         let gates = gate::fuse(circuit.num_qubits, &circuit.gates()?);
         let limits = self.limits;
         self.change(|chain, budget| {
+            measure::check_resets(chain, circuit, budget)?;
             evolve::apply_in_best_order(chain, &gates, &limits, budget)?;
             chain.turn(circuit.phase)
         })

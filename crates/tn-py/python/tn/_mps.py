@@ -64,6 +64,7 @@ class Mps:
         cls,
         tensors: Iterable[ArrayLike],
         *,
+        qubit_order: Iterable[int] | None = None,
         max_extent: int | None = None,
         discarded_weight_cutoff: float | None = None,
         dtype: DTypeLike | None = None,
@@ -71,16 +72,25 @@ class Mps:
     ) -> "Mps":
         """The state of one tensor for each qubit, with the axes (left, physical, right). It is normalised.
 
-        The first and the last tensor may lack their outer axis, whose extent is 1.
+        The first and the last tensor may lack their outer axis, whose extent is 1. `qubit_order` lists the
+        qubit of each tensor, if that is not 0, 1, 2 and so on.
         """
+        sites = _sites(tensors)
+        natural = list(range(len(sites)))
+        order = natural if qubit_order is None else list(qubit_order)
+        if sorted(order) != natural:
+            raise ValueError(f"qubit_order must list each qubit from 0 to {len(sites) - 1} once")
         request = circuit_request(dtype, options, None)
         state = cls.__new__(cls)
-        state._start(_tn.Mps.from_tensors, _sites(tensors), (max_extent, discarded_weight_cutoff), request)
+        state._start(_tn.Mps.from_tensors, sites, (max_extent, discarded_weight_cutoff), request)
+        state._rename(order)
         return state
 
     @classmethod
     def from_quimb(cls, state: Any, **keywords: Any) -> "Mps":
         """The state of quimb's `MatrixProductState`. The keywords are those of `from_tensors`."""
+        if not hasattr(state, "permute_arrays"):
+            raise TypeError(f"from_quimb takes quimb's MatrixProductState, not {type(state).__name__}")
         if state.cyclic:
             raise ValueError("tn's matrix product states have open ends, and this one is cyclic")
         ordered = state.copy()
@@ -136,7 +146,8 @@ class Mps:
     def apply(self, circuit: Buildable) -> None:
         """Applies the gates of a unitary circuit on as many qubits, in place.
 
-        If the call fails or is stopped, the state stays as it was.
+        Final measurements are ignored, and a reset is refused unless its qubit is 0 already. If the call
+        fails or is stopped, the state stays as it was.
         """
         if not isinstance(circuit, Buildable):
             raise TypeError(f"apply takes a tn.Circuit, not {type(circuit).__name__}")
@@ -190,6 +201,16 @@ class Mps:
         with self._turn() as native:
             return native.tensors(centre)
 
+    def tensors_in_chain_order(self) -> list[Array]:
+        """The right-canonical `tensors` as they lie in the `qubit_order`, within `max_extent`."""
+        with self._turn() as native:
+            return native.tensors_in_chain_order()
+
+    def entropies_in_chain_order(self) -> Array:
+        """The `entropies` of the bonds between neighbours in the `qubit_order`."""
+        with self._turn() as native:
+            return np.array(native.entropies_in_chain_order())
+
     def copy(self) -> "Mps":
         """The same state, which can be changed on its own."""
         twin = type(self).__new__(type(self))
@@ -207,15 +228,13 @@ class Mps:
 
     def __getstate__(self) -> dict[str, Any]:
         # Sorting the chain could make its bonds huge, so the tensors are stored in the order that they have.
-        twin = self.copy()
-        order = twin.qubit_order
-        twin._swap(_sorting_swaps(order))
-        state = {
-            "tensors": twin.tensors(),
-            "order": order,
-            "fidelity": twin.fidelity,
-            "truncation": self._truncation,
-        }
+        with self._turn() as native:
+            state = {
+                "tensors": native.tensors_in_chain_order(),
+                "order": native.qubit_order(),
+                "fidelity": self._earlier_fidelity * native.fidelity(),
+                "truncation": self._truncation,
+            }
         return stamped({**state, "request": vars(self._request), "cirq_qubits": self._cirq_qubits})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -223,11 +242,12 @@ class Mps:
         self._start(_tn.Mps.from_tensors, state["tensors"], state["truncation"], Request(**state["request"]))
         self._cirq_qubits = state["cirq_qubits"]
         self._earlier_fidelity = state["fidelity"]
-        self._swap(_sorting_swaps(state["order"])[::-1])
+        self._rename(state["order"])
 
-    def _swap(self, pairs: list[tuple[int, int]]) -> None:
-        """A swap gate that is applied on its own only exchanges the names of two tensors."""
-        for pair in pairs:
+    def _rename(self, order: list[int]) -> None:
+        """Gives the qubit `k` the name `order[k]`."""
+        # A swap gate that is applied on its own only exchanges the names of two tensors.
+        for pair in reversed(_sorting_swaps(order)):
             circuit = Buildable()
             circuit._start([("qubits", self.num_qubits)])
             self.apply(circuit.swap(*pair))
