@@ -187,7 +187,7 @@ impl<'a> Context<'a> {
         let results = plan.structure().num_operands()..;
         for ((&[a, b], work), result) in plan.pairs().iter().zip(&counts.works).zip(results) {
             let flops = work.value * self.flops_per_multiply_add();
-            let bytes = (counts.moved(a) + counts.moved(b) + counts.moved(result)) * self.element_size as f64;
+            let bytes = (counts.read(a) + counts.read(b) + counts.written(result)) * self.element_size as f64;
             seconds +=
                 (flops / rates.flops_per_second).max(bytes / rates.bytes_per_second) + rates.seconds_per_step;
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use crate::profile::Profile;
+use crate::rows::log2_reads;
 use crate::{Plan, SharedRows};
 
 /// A plan with a step of 2^this multiply-adds is counted in logarithms alone.
@@ -66,12 +67,15 @@ impl Count {
 }
 
 /// The multiply-adds of each step, and the elements of each tensor by SSA id.
+#[derive(Default)]
 pub(crate) struct Counts {
     pub(crate) works: Vec<Count>,
     pub(crate) sizes: Vec<Count>,
     /// With shared rows, how often each tensor is made: once if it is a table, and otherwise once for each row.
     /// Its size is then that of one row.
     repeats: Vec<f64>,
+    /// With shared rows, how many times over each tensor is read.
+    reads: Vec<f64>,
 }
 
 /// A plan's counts, once they have been asked for. They follow from the plan, so they never tell two plans apart.
@@ -101,8 +105,13 @@ type Modes = SmallVec<[usize; 8]>;
 
 impl Counts {
     /// The elements of a tensor over all the times that it is made.
-    pub(crate) fn moved(&self, id: usize) -> f64 {
+    pub(crate) fn written(&self, id: usize) -> f64 {
         self.sizes[id].value * self.repeats.get(id).unwrap_or(&1.0)
+    }
+
+    /// The elements that the step which takes a tensor reads of it.
+    pub(crate) fn read(&self, id: usize) -> f64 {
+        self.written(id) * self.reads.get(id).unwrap_or(&1.0)
     }
 
     /// The elements of each step's result.
@@ -182,10 +191,16 @@ impl Plan {
         let most_rows = rows.most_rows(&extents) as f64;
         extents[rows.mode()] = 1;
         let mut counts = self.count_within(&extents);
-        for (id, num_bits) in rows.bit_counts(self).into_iter().enumerate() {
+        let bit_counts = rows.bit_counts(self);
+        counts.reads = vec![1.0; bit_counts.len()];
+        for (id, &num_bits) in bit_counts.iter().enumerate() {
             let num_values = num_bits.exp2();
             if let Some(step) = id.checked_sub(self.structure().num_operands()) {
                 counts.works[step] = counts.works[step].times(num_values.min(most_rows));
+                for operand in self.pairs()[step] {
+                    counts.reads[operand] =
+                        log2_reads(most_rows.log2(), num_bits, bit_counts[operand]).exp2();
+                }
             }
             let is_table = num_values <= most_rows;
             counts.sizes[id] = counts.sizes[id].times(if is_table { num_values } else { 1.0 });
@@ -197,11 +212,11 @@ impl Plan {
     fn count_within(&self, extents: &[usize]) -> Counts {
         if let Some(Profile { works, sizes }) = self.profile_if_vast(extents) {
             let [works, sizes] = [works, sizes].map(|logs| logs.into_iter().map(Count::from_log2).collect());
-            return Counts { works, sizes, repeats: Vec::new() };
+            return Counts { works, sizes, ..Counts::default() };
         }
         let mut sizes = Vec::with_capacity(self.structure().num_operands() + self.pairs().len());
         sizes.resize(self.structure().num_operands(), Count { value: 1.0, log2: 0.0 });
-        let mut counts = Counts { works: Vec::with_capacity(self.pairs().len()), sizes, repeats: Vec::new() };
+        let mut counts = Counts { works: Vec::with_capacity(self.pairs().len()), sizes, ..Counts::default() };
         self.walk(|step| {
             for (id, modes) in
                 step.ids.into_iter().zip(step.inputs).filter(|&(id, _)| id <= self.pairs().len())

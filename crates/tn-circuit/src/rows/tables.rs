@@ -13,13 +13,15 @@ const SAMPLE_SECONDS_PER_TENSOR: f64 = 100e-6;
 const ELEMENTS_PER_SECOND: f64 = (1 << 21) as f64;
 /// No table with up to 2 to this power elements is made smaller, since the last cache holds much of it.
 const MIN_WIDTH: f64 = 23.0;
+/// The rate at which Linux hands out fresh memory, as measured on two cores of Zen 3.
+const FRESH_BYTES_PER_SECOND: f64 = 3e9;
 /// The second search takes about this part of the run's time.
 const SEARCH_SHARE: f64 = 0.04;
 /// The most samples of the second search.
 const MAX_SAMPLES: f64 = 256.0;
-/// The narrow plan is taken if its estimate is at most this many times the wide one's. Estimates count the tables
-/// that all slices share once for each of them, so the run is not that much longer.
-const MAX_SLOWDOWN: f64 = 1.3;
+/// The narrow plan is taken if its time is at most this many times the wide one's. Estimates count the tables that
+/// all slices share once for each of them, so the run is hardly longer.
+const MAX_SLOWDOWN: f64 = 1.15;
 
 /// Follows the network's `wide` plan, or a narrower one. Only a search that chooses its own length goes on for that.
 pub(crate) fn shrink(
@@ -38,12 +40,13 @@ pub(crate) fn shrink(
     if !is_free || slicer.disable_slicing || wide.width <= max_width + 1.0 {
         return Ok(wide);
     }
+    let seconds = |info: &OptimizerInfo| info.estimated_seconds + info.peak_bytes / FRESH_BYTES_PER_SECOND;
     let sample_seconds = SAMPLE_SECONDS_PER_TENSOR * network.structure().num_operands() as f64;
-    let samples = (SEARCH_SHARE * wide.estimated_seconds / sample_seconds).clamp(1.0, MAX_SAMPLES) as usize;
+    let samples = (SEARCH_SHARE * seconds(&wide) / sample_seconds).clamp(1.0, MAX_SAMPLES) as usize;
     match network
         .contract_path(&options.clone().samples(samples).slicing(slicer.clone().max_width(max_width)))
     {
-        Ok(narrow) if narrow.estimated_seconds <= MAX_SLOWDOWN * wide.estimated_seconds => Ok(narrow),
+        Ok(narrow) if seconds(&narrow) <= MAX_SLOWDOWN * seconds(&wide) => Ok(narrow),
         _ => network.contract_path(&options.clone().plan(&wide.plan)),
     }
 }

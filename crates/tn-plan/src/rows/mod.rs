@@ -15,6 +15,18 @@ pub use self::split::{Split, Table};
 use crate::profile::Profile;
 use crate::{Error, Plan, Result, Structure};
 
+/// A table is priced as read at most 2 to this power times over. Keys are sorted, so that more of them on one row
+/// find it in cache, or take it in one matrix product. A higher number shuns short tables with long rows.
+pub(crate) const MAX_LOG2_READS: f64 = 4.0;
+
+/// log2 of how many times over a step reads its operand, given log2 of the rows and the bits of each.
+///
+/// A step that runs row by row reads a row of a table for every key that picks it.
+pub(crate) fn log2_reads(log2_rows: f64, step_bits: f64, operand_bits: f64) -> f64 {
+    let picks_rows = step_bits > log2_rows && operand_bits > 0.0;
+    if picks_rows { (log2_rows - operand_bits).clamp(0.0, MAX_LOG2_READS) } else { 0.0 }
+}
+
 /// The promise that operands repeat their rows, which [`Structure::with_shared_rows`] adds to a network.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SharedRows {

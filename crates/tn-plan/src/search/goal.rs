@@ -1,7 +1,7 @@
 //! What the search minimises, and trees with their scores.
 
 use super::graph::WeightedGraph;
-use super::tree::Tree;
+use super::tree::{Measures, Tree};
 use crate::cost::log2_sum;
 use crate::{Context, CostFunction, Method};
 
@@ -89,15 +89,16 @@ impl Goal {
         method: Method,
     ) -> Candidate {
         let slices = graph.size(&sliced);
-        let (profile, width) = match sliced.is_empty() {
-            true => tree.profile_and_width(graph, self.spares_result),
-            false => tree.profile_and_width(&graph.without(&sliced), self.spares_result),
+        let Measures { profile, width, log2_reads } = match sliced.is_empty() {
+            true => tree.measure(graph, self.spares_result),
+            false => tree.measure(&graph.without(&sliced), self.spares_result),
         };
         let most = profile.works.iter().copied().fold(0.0, f64::max);
         let scaled = |log: f64| (log - most).exp2();
+        let read = |id: usize| scaled(profile.sizes[id] + log2_reads.get(id).unwrap_or(&0.0));
         let (mut objective, mut time, unit) = (0.0, 0.0, scaled(0.0));
         for (step, (&[a, b], &work)) in tree.pairs.iter().zip(&profile.works).enumerate() {
-            let moved = [a, b, tree.leaves + step].iter().map(|&id| scaled(profile.sizes[id])).sum();
+            let moved = read(a) + read(b) + scaled(profile.sizes[tree.leaves + step]);
             objective += self.prices.step(scaled(work), moved, unit);
             time += self.device.step(scaled(work), moved, unit);
         }

@@ -2,6 +2,7 @@
 
 use super::budget::Stop;
 use super::goal::ROUNDING;
+use crate::cost::Count;
 use crate::{Context, Error, MemoryModel, Plan, Result, Slice, SlicerOptions, Structure};
 
 /// Visits of a step's mode that choosing slices with care may take; past it they are chosen in one pass.
@@ -291,8 +292,15 @@ impl Shares {
     /// While some intermediates are wider than `max_width`, only those count as memory.
     fn new(plan: &Plan, max_width: f64) -> Self {
         let (modes, counts) = (plan.structure().num_modes(), plan.counts());
-        let logs: Vec<_> =
+        let mut logs: Vec<_> =
             counts.works.iter().zip(counts.results()).map(|(work, size)| [work.log2, size.log2]).collect();
+        let shared_rows = plan.structure().shared_rows();
+        let holds_result = shared_rows.is_some() && max_width.is_infinite();
+        if let Some(last) = logs.last_mut().filter(|_| holds_result) {
+            // The result is made row by row, but a slice holds all its rows in the end.
+            let extents = plan.sliced_extents();
+            last[1] = last[1].max(Count::of(plan.structure().output(), &extents).log2);
+        }
         let [most, width] = [0, 1].map(|i| logs.iter().map(|log| log[i]).fold(0.0, f64::max));
         let floor = if width > max_width + ROUNDING { max_width + ROUNDING } else { f64::NEG_INFINITY };
         let weigh = |&[work, size]: &[f64; 2]| {
@@ -306,12 +314,13 @@ impl Shares {
             step.all.iter().for_each(|&mode| shares.work[mode] += work / totals[0]);
             step.result.iter().for_each(|&mode| shares.memory[mode] += memory / totals[1]);
         });
-        if let Some(rows) = plan.structure().shared_rows() {
+        if let Some(rows) = shared_rows {
             // With half the rows, the longest tables give way to single rows, and shorter ones are made twice.
             let half = rows.most_rows(&plan.sliced_extents()) as f64 / 2.0;
             let bit_counts = rows.bit_counts(plan).split_off(plan.structure().num_operands());
             shares.work[rows.mode()] = 0.0;
-            shares.memory[rows.mode()] = 0.0;
+            let result = logs.last().filter(|_| holds_result);
+            shares.memory[rows.mode()] = result.map_or(0.0, |last| weigh(last)[1] / totals[1]);
             for (log, num_bits) in logs.iter().zip(bit_counts).filter(|(_, bits)| bits.exp2() > half) {
                 let [work, memory] = weigh(log);
                 shares.work[rows.mode()] += work / totals[0];

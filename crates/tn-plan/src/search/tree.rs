@@ -2,12 +2,23 @@
 
 use super::graph::{OUTSIDE, WeightedGraph};
 use crate::profile::Profile;
+use crate::rows::log2_reads;
 
 /// Steps in SSA form: leaves have ids `0..leaves`, and step `i` makes id `leaves + i`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Tree {
     pub(super) leaves: usize,
     pub(super) pairs: Vec<[usize; 2]>,
+}
+
+/// The sizes in a tree over some graph, as logarithms.
+pub(super) struct Measures {
+    /// With shared rows, it counts the distinct rows of each tensor.
+    pub(super) profile: Profile,
+    /// The most elements that an intermediate holds at once.
+    pub(super) width: f64,
+    /// With shared rows, how many times over each tensor is read. Otherwise it is empty.
+    pub(super) log2_reads: Vec<f64>,
 }
 
 impl Tree {
@@ -46,36 +57,38 @@ impl Tree {
     }
 
     pub(super) fn profile(&self, graph: &WeightedGraph) -> Profile {
-        self.profile_and_width(graph, false).0
+        self.measure(graph, false).profile
     }
 
-    /// The profile, and log2 of the most elements that an intermediate holds at once, the result among them unless
-    /// it is spared.
-    ///
-    /// With shared rows, the profile counts the distinct rows of each tensor. One that has more bits than a table
-    /// may have holds only one of them at a time.
-    pub(super) fn profile_and_width(&self, graph: &WeightedGraph, spares_result: bool) -> (Profile, f64) {
+    /// The tree's sizes. Its width leaves out the result if that is spared.
+    pub(super) fn measure(&self, graph: &WeightedGraph, spares_result: bool) -> Measures {
         let counted = self.leaves..self.leaves.max(self.root() + usize::from(!spares_result));
         let weighted = |weights: &[f64]| Profile::new(&graph.tensors, &graph.output, weights, &self.pairs);
         let mut profile = weighted(&graph.weights);
         let Some(keys) = graph.keys else {
             let width = profile.sizes[counted].iter().copied().fold(0.0, f64::max);
-            return (profile, width);
+            return Measures { profile, width, log2_reads: Vec::new() };
         };
         let only_keys: Vec<f64> =
             (0..graph.weights.len()).map(|mode| f64::from(graph.is_key(mode))).collect();
+        let bit_counts = weighted(&only_keys).sizes;
+        let mut reads = vec![0.0; bit_counts.len()];
         let mut width = 0.0_f64;
-        for (id, num_bits) in weighted(&only_keys).sizes.into_iter().enumerate() {
+        for (id, &num_bits) in bit_counts.iter().enumerate() {
             let spare = (num_bits - keys.log2_rows).max(0.0);
             if let Some(step) = id.checked_sub(self.leaves) {
                 profile.works[step] -= spare;
+                for operand in self.pairs[step] {
+                    reads[operand] = log2_reads(keys.log2_rows, num_bits, bit_counts[operand]);
+                }
             }
             if counted.contains(&id) {
+                // A tensor with more bits than a table may have holds one row at a time.
                 width = width.max(profile.sizes[id] - if spare > 0.0 { num_bits } else { 0.0 });
             }
             profile.sizes[id] -= spare;
         }
-        (profile, width)
+        Measures { profile, width, log2_reads: reads }
     }
 
     /// For each leaf, the index in `tops` of the node above it, or [`OUTSIDE`]. No top is above another.

@@ -73,19 +73,20 @@ impl Executable {
     /// It may need more than the memory limit, and then refuses to run.
     pub(crate) fn compile(plan: &Plan, setting: &Setting, spec: CallSpec) -> Result<Self> {
         let source = Source::new(plan.clone(), setting.clone(), spec)?;
-        if let Some(rows) = RowCode::new(&source)? {
-            let least_workspace = rows.bytes;
-            let rows = Some(Box::new(rows));
-            return Ok(Self {
-                id: new_id(),
-                source,
-                code: None,
-                rows,
-                least_workspace,
-                lacks_workers: false,
-            });
+        let Some(rows) = RowCode::new(&source)? else { return Self::on_all_rows(source) };
+        let least_workspace = rows.bytes;
+        let rows = Some(Box::new(rows));
+        let shared = Self { id: new_id(), source, code: None, rows, least_workspace, lacks_workers: false };
+        if shared.least_bytes() <= setting.limit {
+            return Ok(shared);
         }
-        let is_empty = plan.structure().extents().contains(&0);
+        // A plan that was sliced to fit with all rows may have no room for tables.
+        let plain = Self::on_all_rows(shared.source.clone()).ok();
+        Ok(plain.filter(|plain| plain.least_bytes() < shared.least_bytes()).unwrap_or(shared))
+    }
+
+    fn on_all_rows(source: Source) -> Result<Self> {
+        let is_empty = source.plan.structure().extents().contains(&0);
         let code = if is_empty { None } else { Some(Code::new(&source, 1)?) };
         let least_workspace = code.as_ref().map_or(0, |code| code.needs.total());
         let mut executable =

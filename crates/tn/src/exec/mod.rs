@@ -50,6 +50,7 @@ pub(crate) use self::one_shot::OneShot;
 pub use self::operand::Operand;
 pub use self::options::{Blocking, ComputeType, DeviceId, NetworkOptions};
 pub use self::resources::Resources;
+pub(crate) use self::rows::may_share_rows;
 pub use self::scale::Scaled;
 pub(crate) use self::setting::{Setting, Settings};
 pub use self::slices::SliceSet;

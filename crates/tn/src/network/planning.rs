@@ -6,7 +6,7 @@ use tn_backend::DType;
 use tn_plan::{Context, OptimizerInfo, OptimizerOptions, Plan, Slicing, Structure};
 
 use super::planned::Planned;
-use crate::exec::{Call, CallSpec, Setting};
+use crate::exec::{Call, CallSpec, Setting, may_share_rows};
 use crate::{Device, Executable, NetworkOptions, Progress, Result};
 
 /// A plan with more slices, which leaves room for a thread each, must bring the modelled time below this share.
@@ -132,7 +132,11 @@ impl Search<'_> {
         if setting.device.is_host() {
             options.threads.get_or_insert(setting.device.threads());
         }
-        let mut info = tn_plan::optimize(self.structure, &options, &context)?;
+        let mut structure = self.structure.clone();
+        if !specs.iter().all(|spec| may_share_rows(&structure, spec, setting)) {
+            structure = structure.without_shared_rows();
+        }
+        let mut info = tn_plan::optimize(&structure, &options, &context)?;
 
         let mut executables = last.take();
         if executables.first().is_none_or(|first| *first.plan() != info.plan) {

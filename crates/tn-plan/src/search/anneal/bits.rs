@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::LazyLock;
 
+use crate::rows::MAX_LOG2_READS;
 use crate::search::graph::WeightedGraph;
 
 /// A logarithm to base 2, in units of `1 / ONE`.
@@ -24,7 +25,7 @@ const MAX_KINDS: usize = 96;
 pub(super) const KEY_WEIGHT: Log = 1 << 20;
 
 /// Reads sums of weights in a graph that may have shared rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Sizer {
     /// The size of the most rows that a tensor has.
     most_rows: Option<Log>,
@@ -34,6 +35,10 @@ impl Sizer {
     pub(super) fn new(graph: &WeightedGraph) -> Self {
         // Rounding down keeps a table from having more rows than there are keys.
         Self { most_rows: graph.keys.map(|keys| (keys.log2_rows * f64::from(ONE)) as Log) }
+    }
+
+    pub(super) fn has_rows(self) -> bool {
+        self.most_rows.is_some()
     }
 
     /// The size of one row, and that of all values of the bits.
@@ -48,6 +53,20 @@ impl Sizer {
         let Some(most_rows) = self.most_rows else { return sum };
         let (row, values) = Self::parts(sum);
         row + values.min(most_rows)
+    }
+
+    /// Whether a step or a tensor has more bits than a table may have.
+    #[inline(always)]
+    pub(super) fn is_row_by_row(self, sum: Log) -> bool {
+        self.most_rows.is_some_and(|most_rows| Self::parts(sum).1 > most_rows)
+    }
+
+    /// The size that a step which runs row by row reads of a tensor, as [`log2_reads`](crate::rows::log2_reads) has it.
+    #[inline(always)]
+    pub(super) fn read(self, sum: Log) -> Log {
+        const MAX_READS: Log = (MAX_LOG2_READS * ONE as f64) as Log;
+        let (row, values) = Self::parts(sum);
+        if values == 0 { row } else { row + (values + MAX_READS).min(self.most_rows.unwrap_or(0)) }
     }
 
     /// The size that is in memory at once: a whole table, or else one row.
@@ -171,7 +190,7 @@ impl Layout {
 
     /// Whether a bit is that of a key of shared rows.
     pub(super) fn is_key(&self, bit: usize) -> bool {
-        self.sizer.most_rows.is_some() && self.weight(bit) == KEY_WEIGHT
+        self.sizer.has_rows() && self.weight(bit) == KEY_WEIGHT
     }
 
     pub(super) fn bits(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::bits::{Log, ONE, Sizer, TABLES, Tables, to_log};
-use super::state::Shape;
+use super::state::{Node, Shape};
 use crate::search::goal::Goal;
 
 /// Energies are kept below 2^this by a common factor, since costs may pass the range of floats.
@@ -47,8 +47,30 @@ impl Energy {
     }
 
     #[inline(always)]
+    pub(super) fn without_rows(&self) -> Self {
+        Self { sizer: Sizer::default(), ..*self }
+    }
+
+    #[inline(always)]
     pub(super) fn step(&self, work: Log) -> f64 {
         self.tables.exp2(self.sizer.total(work) - self.offset)
+    }
+
+    /// The price of a step whose three tensors have these sizes. Beside its work, that of one which runs row by row
+    /// has the rows of tables that it reads more than once.
+    #[inline(always)]
+    pub(super) fn step_among(&self, work: Log, sizes: impl FnOnce() -> [Log; 3]) -> f64 {
+        if !self.sizer.is_row_by_row(work) {
+            return self.step(work);
+        }
+        let again = |size| self.tables.exp2(self.sizer.read(size) - self.offset) - self.step(size);
+        self.step(work) + self.per_element * sizes().into_iter().map(again).sum::<f64>()
+    }
+
+    /// The same for a step of a tree.
+    #[inline(always)]
+    pub(super) fn node(&self, shape: &Shape, node: &Node) -> f64 {
+        self.step_among(node.work(), || node.edges().map(|edge| shape.edges[edge].size))
     }
 
     /// The price of an intermediate: writing it, reading it, and being too wide.
@@ -85,7 +107,7 @@ impl Energy {
         let width = bounded.iter().map(|edge| self.sizer.held(edge.size)).max().unwrap_or(0);
         let most = shape.nodes.iter().map(|node| self.sizer.total(node.work())).max().unwrap_or(0);
         self.offset = (most.max(2 * width - self.limit) - HEADROOM).max(0);
-        let mut cost = shape.nodes.iter().map(|node| self.step(node.work())).sum::<f64>();
+        let mut cost = shape.nodes.iter().map(|node| self.node(shape, node)).sum::<f64>();
         if self.per_element > 0.0 {
             let traffic =
                 |edges: &[super::state::Edge]| edges.iter().map(|edge| self.traffic(edge.size)).sum::<f64>();

@@ -45,15 +45,19 @@ pub(super) fn sweep(
 ) -> usize {
     scratch.carried.resize(state.blocks(), Block::default());
     scratch.behind.resize(state.blocks(), Block::default());
+    // The compiler sees that this one has no shared rows, and leaves their tests out of its loops.
+    let plain = energy.without_rows();
     let mut moves = 0;
     for sweep in 0..sweeps {
         let heat = if sweep == 0 { Heat { min_rotated: 0, ..heat } } else { heat };
-        moves += match state.blocks() {
-            1 => sweep_once(state, energy, heat, scratch, 1, rng),
-            2 => sweep_once(state, energy, heat, scratch, 2, rng),
-            3 => sweep_once(state, energy, heat, scratch, 3, rng),
-            4 => sweep_once(state, energy, heat, scratch, 4, rng),
-            blocks => sweep_once(state, energy, heat, scratch, blocks, rng),
+        moves += match (energy.sizer.has_rows(), state.blocks()) {
+            (false, 1) => sweep_once(state, &plain, heat, scratch, 1, rng),
+            (false, 2) => sweep_once(state, &plain, heat, scratch, 2, rng),
+            (false, 3) => sweep_once(state, &plain, heat, scratch, 3, rng),
+            (false, 4) => sweep_once(state, &plain, heat, scratch, 4, rng),
+            (false, blocks) => sweep_once(state, &plain, heat, scratch, blocks, rng),
+            (true, 1) => sweep_once(state, energy, heat, scratch, 1, rng),
+            (true, blocks) => sweep_once(state, energy, heat, scratch, blocks, rng),
         };
     }
     moves
@@ -79,8 +83,8 @@ fn sweep_once(
         let random = rng.u64(..);
         let [near, far] = state.shape.edges[edge].ends;
         let rotation = state.rotation(edge, near.others(false), far.others(random >> 63 == 1), blocks);
-        let local = |works: [Log; 2], size| energy.step(works[0]) + energy.step(works[1]) + energy.edge(size);
-        let (old, new) = (local(rotation.old_works, rotation.old_size), local(rotation.works, rotation.size));
+        let old = pair_energy(state, energy, rotation.old_works, rotation.old_size, rotation.old_around());
+        let new = pair_energy(state, energy, rotation.works, rotation.size, rotation.around);
         if new <= old * energy.tables.allowance(heat.temperature, random) {
             state.rotate(&rotation, blocks);
         }
@@ -98,6 +102,14 @@ fn sweep_once(
         }
     }
     moves
+}
+
+/// The energy of two steps and of the edge between them. The first step has the first two of the edges around.
+#[inline(always)]
+fn pair_energy(state: &State<'_>, energy: &Energy, works: [Log; 2], size: Log, around: [usize; 4]) -> f64 {
+    energy.step_among(works[0], || [state.size(around[0]), state.size(around[1]), size])
+        + energy.step_among(works[1], || [state.size(around[2]), state.size(around[3]), size])
+        + energy.edge(size)
 }
 
 /// Walks the subtree at `port` towards another holder of one of its modes, pricing each place on the way.
@@ -129,6 +141,8 @@ fn walk(
     // `change` is that of the nodes and edges passed, less the subtree's own old step.
     let (mut change, mut scale, mut best, mut length) = (0.0, 0.0_f64, 0.0, 0);
     let (mut entry, mut was_ahead) = (port, 0);
+    // The size of the edge by which the walk enters a node, once the subtree is taken out.
+    let mut entering = 0;
     loop {
         random = random.rotate_left(1);
         let [first, second] = entry.others(random & 1 == 1);
@@ -141,17 +155,23 @@ fn walk(
             sizes.add(behind[i], ahead_set[i] & carried[i], &weights[i]);
         }
         let (is_behind, is_ahead) = sizes.finish();
-        let work = shape.nodes[entry.node()].work();
-        let old = energy.step(work);
+        let node = &shape.nodes[entry.node()];
+        let old = energy.node(shape, node);
+        let size_at = |port| state.size(shape.edge_at(port));
         if exits.is_empty() {
             (change, scale) = (-old, old);
+            entering = size_at(side);
         } else {
-            let others = state.size(shape.edge_at(exit)) - is_ahead;
-            let old = old + energy.edge(state.size(shape.edge_at(entry)));
-            change += energy.step(work - was_ahead + is_behind) + energy.edge(others + is_behind) - old;
+            let others = size_at(exit) - is_ahead;
+            let leaving = others + is_behind;
+            let old = old + energy.edge(size_at(entry));
+            let new =
+                energy.step_among(node.work() - was_ahead + is_behind, || [entering, size_at(side), leaving]);
+            change += new + energy.edge(leaving) - old;
+            entering = leaving;
             scale = scale.max(old);
             let margin = change - rise * scale;
-            let here = margin + energy.step(others + own_size);
+            let here = margin + energy.step_among(others + own_size, || [leaving, own_size, size_at(exit)]);
             if here < best {
                 (best, length) = (here, exits.len());
             }

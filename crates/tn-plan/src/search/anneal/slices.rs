@@ -76,8 +76,10 @@ impl Slicer {
             |edge| state.set(edge, state.blocks()).iter().zip(&state.whole).map(|(&set, &whole)| set & whole);
         self.savings.clear();
         self.savings.resize(layout.bits(), 0.0);
-        for node in state.shape.nodes.iter().filter(|node| energy.step(node.work()) > total * NEGLIGIBLE) {
-            let ([a, b, _], cost) = (node.edges(), energy.step(node.work()));
+        for node in
+            state.shape.nodes.iter().filter(|node| energy.node(&state.shape, node) > total * NEGLIGIBLE)
+        {
+            let ([a, b, _], cost) = (node.edges(), energy.node(&state.shape, node));
             for_each_bit(whole(a).zip(whole(b)).map(|(a, b)| a | b), |bit| self.savings[bit] += cost);
         }
         let mut candidates = Vec::new();

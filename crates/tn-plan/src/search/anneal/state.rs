@@ -123,11 +123,20 @@ pub(super) struct Rotation {
     /// The ports that trade edges.
     traded: [Port; 2],
     /// The four edges around, as they will be paired.
-    around: [usize; 4],
+    pub(super) around: [usize; 4],
     pub(super) old_works: [Log; 2],
     pub(super) works: [Log; 2],
     pub(super) old_size: Log,
     pub(super) size: Log,
+}
+
+impl Rotation {
+    /// The four edges around, as they are paired now.
+    #[inline(always)]
+    pub(super) fn old_around(&self) -> [usize; 4] {
+        let [a, b, c, d] = self.around;
+        [a, d, c, b]
+    }
 }
 
 /// A tree with its modes. Sizes and works are those of one slice; the sets keep the sliced modes too.

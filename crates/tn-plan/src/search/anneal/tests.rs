@@ -59,10 +59,13 @@ fn the_annealer_and_the_plan_agree_on_the_price_of_shared_rows() {
         moves::sweep(&mut state, &energy, heat, 3, &mut Scratch::default(), &mut rng);
         let total = energy.total(&state.shape);
         let scored = goal.score(&graph, state.shape.tree(), Vec::new(), Method::Annealing);
-        let cost = crate::Plan::from_pairs(&structure, state.shape.tree().pairs).unwrap().cost();
+        let plan = crate::Plan::from_pairs(&structure, state.shape.tree().pairs).unwrap();
+        let cost = plan.cost();
         assert!((energy.log2(total.cost) - cost.log2_cost).abs() < 1e-9);
         assert!((scored.log2_cost - cost.log2_cost).abs() < 1e-9);
         assert_eq!([total.width, to_log(scored.width)], [to_log(cost.width); 2]);
+        let seconds = Context::new().seconds_of(&plan);
+        assert!((scored.seconds / seconds - 1.0).abs() < 1e-9);
     }
 }
 

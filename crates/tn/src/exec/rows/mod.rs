@@ -9,7 +9,7 @@ mod run;
 
 use tn_backend::Layout;
 use tn_plan::rows::{Split, Table};
-use tn_plan::{Plan, SharedRows};
+use tn_plan::{Plan, SharedRows, Structure};
 
 use self::chunking::Chunking;
 pub(super) use self::run::RowMemory;
@@ -26,6 +26,9 @@ const TABLE_OVERHEAD: f64 = 2e4;
 /// Rows are always shared if that spares an intermediate with more elements than this. A higher bound takes more
 /// memory, and overflows the cache.
 const MAX_UNSHARED_ELEMENTS: f64 = (1 << 18) as f64;
+/// The copies of the operands may take this part of the memory limit. Tables hold many of them once more, and no
+/// slicing makes either smaller.
+const MAX_INPUT_SHARE: f64 = 0.125;
 
 /// The prepared parts of a plan with shared rows.
 pub(super) struct RowCode {
@@ -66,14 +69,12 @@ impl RowCode {
 
         // Beside the tables and what they are made from, there are the rows of the result in their final order.
         let element_bytes = source.setting.compute.size() as f64;
-        let inputs =
-            (0..source.plan.structure().num_operands()).map(|operand| input_shape(source, rows, operand));
-        let input_len: f64 =
-            inputs.map(|shape| shape.iter().map(|&extent| extent as f64).product::<f64>()).sum();
         let table_len: f64 = tables.iter().map(|code| code.matrix.len() as f64).sum();
         let filling = tables.iter().map(|code| code.executable.workspace_bytes()).max().unwrap_or(0);
         let fixed_bytes =
-            (input_len + table_len + num_rows as f64 * result_len as f64) * element_bytes + filling as f64;
+            (input_len(source.plan.structure(), rows) + table_len + num_rows as f64 * result_len as f64)
+                * element_bytes
+                + filling as f64;
 
         let compile = |chunking: &Chunking| {
             let plan = split.above_tables(chunking.num_rows, &chunking.gathered)?;
@@ -96,13 +97,30 @@ impl RowCode {
     }
 }
 
-/// Whether the call asks for the plain result, in slices that differ in nothing but their number of rows.
+/// Whether plans for this call are to be priced on the structure's shared rows. They are not if the call cannot
+/// share them, or if the copies of the operands that tables are made from would crowd the limit.
+pub(crate) fn may_share_rows(structure: &Structure, spec: &CallSpec, setting: &Setting) -> bool {
+    let room = MAX_INPUT_SHARE * setting.limit as f64 / setting.compute.size() as f64;
+    is_plain(spec, setting) && structure.shared_rows().is_some_and(|rows| input_len(structure, rows) <= room)
+}
+
+/// Whether the call asks for the plain result of operands as they are, in ordinary arithmetic.
+fn is_plain(spec: &CallSpec, setting: &Setting) -> bool {
+    let is_result = spec.outputs.iter().map(|output| output.role).eq([Role::Result]);
+    let is_ordinary = setting.semiring == crate::Semiring::SumProduct;
+    is_result && is_ordinary && !spec.scaled && spec.inputs.iter().all(|input| !input.conj)
+}
+
+/// Whether the call is plain, and its slices differ in nothing but their number of rows.
 fn can_share(source: &Source, rows: &SharedRows) -> bool {
-    let CallSpec { inputs, outputs, scaled, .. } = &source.spec;
-    let is_plain = !scaled && outputs.iter().map(|output| output.role).eq([Role::Result]);
-    let is_even = source.grid.cuts().iter().all(|cut| cut.mode == rows.mode() || !cut.is_uneven());
-    let is_ordinary = source.setting.semiring == crate::Semiring::SumProduct;
-    is_plain && is_even && is_ordinary && inputs.iter().all(|input| !input.conj)
+    is_plain(&source.spec, &source.setting)
+        && source.grid.cuts().iter().all(|cut| cut.mode == rows.mode() || !cut.is_uneven())
+}
+
+/// The elements of all operands as tables read them.
+fn input_len(structure: &Structure, rows: &SharedRows) -> f64 {
+    let shapes = (0..structure.num_operands()).map(|operand| input_shape(structure, rows, operand));
+    shapes.map(|shape| shape.iter().map(|&extent| extent as f64).product::<f64>()).sum()
 }
 
 fn is_worth_sharing(plan: &Plan, num_tables: usize) -> Result<bool> {
@@ -115,8 +133,8 @@ fn is_worth_sharing(plan: &Plan, num_tables: usize) -> Result<bool> {
 }
 
 /// The shape of an operand as tables read it, with an axis for each of its bits in place of its rows.
-fn input_shape(source: &Source, rows: &SharedRows, operand: usize) -> Vec<usize> {
-    let shape = source.plan.structure().shape(operand);
+fn input_shape(structure: &Structure, rows: &SharedRows, operand: usize) -> Vec<usize> {
+    let shape = structure.shape(operand);
     match rows.operand_bits(operand) {
         [] => shape.to_vec(),
         bits => bits.iter().map(|_| 2).chain(shape[1..].iter().copied()).collect(),
@@ -129,7 +147,8 @@ impl TableCode {
         let mut spec = CallSpec::without_data(table.plan.structure(), &setting)?;
         // A slice reads its part of each operand in place.
         for (input, &operand) in spec.inputs.iter_mut().zip(&table.operands) {
-            input.strides = Some(Layout::new(&input_shape(source, rows, operand))?.strides().into());
+            input.strides =
+                Some(Layout::new(&input_shape(source.plan.structure(), rows, operand))?.strides().into());
         }
         let num_rows = 1 << table.bits.len();
         let matrix = Layout::new(&[num_rows, spec.outputs[0].packed.len() / num_rows])?;

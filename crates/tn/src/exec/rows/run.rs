@@ -91,8 +91,9 @@ impl Executable {
             memory.filled_for = None;
             pass.fill_tables(&ranges, &mut memory, |_| (0, 0.0), &mut monitor)?;
             let RowMemory { tables, order, results, workers, .. } = &mut *memory;
+            let mut operands = whole_tables(tables);
             let start = Instant::now();
-            let operands = pass.operands(tables, &order.slots[..pass.code.chunking.num_rows])?;
+            pass.pick(tables, &order.slots[..pass.code.chunking.num_rows], &mut operands)?;
             gather_seconds = start.elapsed().as_secs_f64();
             let result = results.view_mut(self.source.setting.compute, pass.slots_layout(0..1)?)?;
             run_part(&pass.code.above, &operands, result, &mut workers[0], &mut monitor)?;
@@ -163,7 +164,11 @@ impl RowPass<'_> {
         let setting = &self.source.setting;
         let cast =
             if distinct.dtype() == setting.compute { distinct } else { distinct.cast(setting.compute)? };
-        cast.to_device(&setting.device)?.reshape(&input_shape(self.source, self.shared, number))
+        cast.to_device(&setting.device)?.reshape(&input_shape(
+            self.source.plan.structure(),
+            self.shared,
+            number,
+        ))
     }
 
     /// The part of a slice's multiply-adds that fills its tables.
@@ -274,8 +279,9 @@ impl RowPass<'_> {
         monitor: &mut Monitor,
     ) -> Result<()> {
         let num_rows = self.code.chunking.num_rows;
+        let mut operands = whole_tables(tables);
         for chunk in chunks {
-            let operands = self.operands(tables, &order.slots[chunk * num_rows..][..num_rows])?;
+            self.pick(tables, &order.slots[chunk * num_rows..][..num_rows], &mut operands)?;
             let own = result.reborrow().with_layout(self.slots_layout(chunk..chunk + 1)?)?;
             run_part(&self.code.above, &operands, own, workspace, monitor)?;
         }
@@ -289,18 +295,23 @@ impl RowPass<'_> {
         Ok(matrix.with_offset(chunks.start * chunking.num_rows * result_len)?)
     }
 
-    /// What a chunk of these rows picks from each table.
-    fn operands<'t>(&self, tables: &'t [Tensor], rows: &[usize]) -> Result<Vec<Operand<'t>>> {
-        let pick = |((table, code), &is_gathered): ((&'t Tensor, &TableCode), &bool)| {
+    /// Makes each operand what a chunk of these rows picks from its table. That of a table with no bits stays.
+    fn pick<'t>(&self, tables: &'t [Tensor], rows: &[usize], operands: &mut [Operand<'t>]) -> Result<()> {
+        for (number, code) in
+            self.code.tables.iter().enumerate().filter(|(_, code)| !code.table.bits.is_empty())
+        {
+            let table = tables[number].view();
             let index = |&row: &usize| self.shared.value(row, &code.table.bits);
-            if is_gathered {
-                let indices = rows.iter().map(|row| index(row) as isize).collect();
-                return Ok(table.view().select(&[Select::List(indices)])?.into());
-            }
-            let first = index(&rows[0]);
-            Ok(table.view().narrow(0, first..first + 1)?.into())
-        };
-        tables.iter().zip(&self.code.tables).zip(&self.code.chunking.gathered).map(pick).collect()
+            operands[number] = if self.code.chunking.gathered[number] {
+                // The last chunk's copy goes first, so that only one is held.
+                operands[number] = table.clone().into();
+                table.select(&[Select::List(rows.iter().map(|row| index(row) as isize).collect())])?.into()
+            } else {
+                let first = index(&rows[0]);
+                table.narrow(0, first..first + 1)?.into()
+            };
+        }
+        Ok(())
     }
 
     /// Adds `alpha` times a slice's rows to its part of the output.
@@ -376,6 +387,10 @@ fn run_part(
     executable.reserve(0, workspace)?;
     let outputs = Outputs { views: &mut [result], exponents: &mut [0], factors: OVERWRITE };
     executable.update(&Call::value(operands), 0..1, outputs, workspace, monitor).map(drop)
+}
+
+fn whole_tables(tables: &[Tensor]) -> Vec<Operand<'_>> {
+    tables.iter().map(|table| table.view().into()).collect()
 }
 
 /// Cuts a range into pieces of `len`, and a shorter last one.
