@@ -264,3 +264,15 @@ def test_an_evolution_runs_as_its_product_formula() -> None:
     assert value() == pytest.approx(np.cos(1.4))
     exact = np.cos(0.7 * np.sqrt(2)) ** 2
     assert value(synthesis=SuzukiTrotter(reps=50)) == pytest.approx(exact, abs=1e-3)
+
+
+@BOTH_METHODS
+def test_a_switch_passes_the_transpiler(method: dict[str, Any]) -> None:
+    circuit = QuantumCircuit(2, 2)
+    circuit.x(0)
+    circuit.measure(0, 0)
+    with circuit.switch(circuit.cregs[0]) as case, case(1):
+        circuit.x(1)
+    circuit.measure(1, 1)
+    backend = Backend(**method)
+    assert backend.run(transpile(circuit, backend), shots=5).result().get_counts() == {"11": 5}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from qiskit import QuantumCircuit
-from qiskit.circuit import ForLoopOp, Gate, IfElseOp
+from qiskit.circuit import ForLoopOp, Gate, IfElseOp, SwitchCaseOp
 from qiskit.circuit.library import UnitaryGate, get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, Options
 from qiskit.result.models import ExperimentResult, ExperimentResultData
@@ -82,7 +82,8 @@ def _target() -> Target:
     for name, instruction in get_standard_gate_name_mapping().items():
         if isinstance(instruction, Gate) or name in ("measure", "reset", "delay"):
             target.add_instruction(instruction)
-    for name, kind in {"unitary": UnitaryGate, "if_else": IfElseOp, "for_loop": ForLoopOp}.items():
+    kinds = {"unitary": UnitaryGate, "if_else": IfElseOp, "switch_case": SwitchCaseOp, "for_loop": ForLoopOp}
+    for name, kind in kinds.items():
         target.add_instruction(kind, name=name)
     return target
 
