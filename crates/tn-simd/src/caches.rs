@@ -20,7 +20,8 @@ pub(crate) fn second_level() -> usize {
 /// Whether streaming stores are slow if they take turns between lines that are `distance` bytes apart.
 ///
 /// On AMD's Zen 3 they take two to five times as long as plain stores if the distance is a multiple of 2 KiB, and
-/// so do many lines that are 1 KiB apart. Elsewhere plain stores are a quarter slower.
+/// so do many lines that are 1 KiB apart. At other distances, plain stores are a quarter slower. AMD's other
+/// processors have not been timed, and are taken to be alike.
 pub(crate) fn streams_collide(distance: isize) -> bool {
     const COLLIDING_BYTES: isize = 1 << 10;
     static IS_AMD: OnceBool = OnceBool::new();

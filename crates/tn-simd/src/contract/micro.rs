@@ -206,7 +206,7 @@ impl<const KIND: u8, const D: bool, const X: bool, const M: usize, const N: usiz
                 }
                 for Entry { offsets, .. } in rows {
                     // SAFETY: `Tile::new` made every combination of a group, a row, a column and a sum the offset
-                    // of a vector within the tile.
+                    // of a vector within the tile, and the caller has checked that all of those are whole.
                     unsafe {
                         let factor = R::load(b.wrapping_offset(offsets[1]));
                         let product = R::load(a.wrapping_offset(offsets[0])).mul_add::<D>(factor, R::zero());

@@ -51,7 +51,7 @@ const SPLAT_LOADS: f64 = 0.5;
 const LOAD_CYCLES: f64 = 0.15;
 /// The cycles to store one vector of results.
 const STORE_CYCLES: f64 = 2.0;
-/// The further cycles to store less than a vector, on a processor without mask registers.
+/// The further cycles to store less than a vector, on a processor without mask registers. It is an estimate for AVX2.
 const SHORT_STORE_CYCLES: f64 = 8.0;
 /// The cycles to add up the lanes of a vector and store their total.
 const TOTAL_CYCLES: f64 = 10.0;

@@ -184,10 +184,10 @@ impl Tile {
         prefetchers: Prefetchers<'_>,
     ) {
         let (sums, short_sums, short_words) = (&self.sums[..], &self.short_sums[..], self.short_words);
-        let (groups, all_rows) = match &self.overlapping {
-            Some((Role::Group, groups)) if store == Store::Set => (groups, &self.rows),
-            Some((_, rows)) if store == Store::Set => (&self.groups, rows),
-            _ => (&self.groups, &self.rows),
+        let (groups, all_rows, is_whole) = match &self.overlapping {
+            Some((Role::Group, groups)) if store == Store::Set => (groups, &self.rows, true),
+            Some((_, rows)) if store == Store::Set => (&self.groups, rows, true),
+            _ => (&self.groups, &self.rows, short_words == 0),
         };
         let mut call = Call {
             operands,
@@ -197,7 +197,7 @@ impl Tile {
             sums,
             short_sums,
             short_words,
-            is_whole: short_words == 0 || self.overlapping.is_some() && store == Store::Set,
+            is_whole,
             finish,
             store,
             prefetchers,

@@ -50,6 +50,7 @@ impl Register for Avx2 {
         fn store_part(self, to: *mut u8, mask: __m256i) { _mm256_maskstore_ps(to.cast(), mask, self.0) }
         // A masked store takes AMD's Zen 2 and 3 about 20 cycles, so this goes by halves, quarters and eighths.
         fn store_first(self, to: *mut u8, words: usize) {
+            debug_assert!(words < Self::WORDS);
             let mut to = to.cast::<f32>();
             let mut rest = _mm256_castps256_ps128(self.0);
             if words & 4 != 0 {
