@@ -10,6 +10,9 @@ pub enum Error {
     /// A question does not fit its circuit.
     #[error("{0}")]
     Query(String),
+    /// A job does not fit the memory limit.
+    #[error("{0}")]
+    TooLarge(String),
     /// The library refused.
     #[error(transparent)]
     Tn(#[from] tn::Error),

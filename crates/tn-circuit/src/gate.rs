@@ -90,23 +90,26 @@ pub(crate) enum Action {
 
 /// The gates that do not cancel against their inverses in an expectation value.
 ///
-/// `actions` describes the observable, and is carried back through the circuit. A gate commutes with the
-/// observable so far if both are diagonal on every qubit that they share.
+/// `actions` describes the observable, and is carried back through the circuit.
 pub(crate) fn light_cone(gates: Vec<Gate>, actions: &mut [Action]) -> Vec<Gate> {
-    let mut cone = Vec::new();
-    for gate in gates.into_iter().rev() {
-        let own = |position| if gate.is_diagonal_on(position) { Action::Diagonal } else { Action::General };
-        let commutes = gate.qubits.iter().enumerate().all(|(position, &qubit)| match actions[qubit] {
-            Action::Identity => true,
-            action => action.max(own(position)) == Action::Diagonal,
-        });
-        if !commutes {
-            for (position, &qubit) in gate.qubits.iter().enumerate() {
-                actions[qubit] = actions[qubit].max(own(position));
-            }
-            cone.push(gate);
-        }
-    }
+    let mut cone: Vec<Gate> = gates.into_iter().rev().filter(|gate| extend_cone(gate, actions)).collect();
     cone.reverse();
     cone
+}
+
+/// Carries the `actions` of an observable back through a gate. Says whether the two may fail to commute.
+///
+/// They do commute if both are diagonal on every qubit that they share.
+pub(crate) fn extend_cone(gate: &Gate, actions: &mut [Action]) -> bool {
+    let own = |position| if gate.is_diagonal_on(position) { Action::Diagonal } else { Action::General };
+    let commutes = gate.qubits.iter().enumerate().all(|(position, &qubit)| match actions[qubit] {
+        Action::Identity => true,
+        action => action.max(own(position)) == Action::Diagonal,
+    });
+    if !commutes {
+        for (position, &qubit) in gate.qubits.iter().enumerate() {
+            actions[qubit] = actions[qubit].max(own(position));
+        }
+    }
+    !commutes
 }

@@ -1,7 +1,16 @@
-//! Amplitudes and expectation values of quantum circuits.
+//! Amplitudes, energies, gradients and samples of quantum circuits.
 //!
-//! A [`CircuitBuilder`] makes a [`Circuit`] gate by gate; `tn-formats` reads one from a file. Each question to a
-//! circuit becomes a small network, which is simplified by the values in it before the search sees it.
+//! A [`CircuitBuilder`] makes a [`Circuit`] gate by gate; `tn-formats` reads one from a file. A question to a
+//! circuit becomes a small network, which is simplified before the search sees it, or else runs on a state vector if
+//! that is cheaper.
+//!
+//! | For | Call | Which gives |
+//! |---|---|---|
+//! | amplitudes of bit strings | [`Circuit::amplitudes`] | a tensor; [`AmplitudeJob`] shows the plan |
+//! | an [`Observable`] as a function of the parameters | [`Circuit::energy`] | an [`Energy`], with values and gradients |
+//! | shots, also with measurements midway | [`Circuit::sample`] | [`Samples`] |
+//! | the state of a few qubits | [`Circuit::probabilities`], [`Circuit::reduced_density_matrix`] | a tensor |
+//! | approximate answers where exact ones cost too much | [`Circuit::mps`] | an [`Mps`] |
 //!
 //! ```
 //! use tn::{Job, JobOptions};
@@ -53,11 +62,11 @@ pub use build_error::BuildError;
 pub use builder::CircuitBuilder;
 pub use circuit::Circuit;
 pub use contraction::Contraction;
-pub use energy::*;
+pub use energy::{Energy, EnergyMethod};
 pub use error::{Error, Result};
 pub use expectation::ExpectationJob;
 pub use library::GateKind;
-pub use mps::*;
+pub use mps::{Mps, MpsOptions};
 pub use observable::Observable;
-pub use rows::*;
-pub use sample::*;
+pub use rows::StateVectorPlan;
+pub use sample::Samples;

@@ -24,6 +24,9 @@ pub enum Error {
     /// No assignment that agrees with the evidence has any weight.
     #[error("the evidence has probability zero, so there are no marginals")]
     ZeroProbability,
+    /// A job does not fit the memory limit.
+    #[error("{0}")]
+    TooLarge(String),
     /// The library refused.
     #[error(transparent)]
     Tn(#[from] tn::Error),

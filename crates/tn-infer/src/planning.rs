@@ -46,7 +46,7 @@ pub(crate) fn reserve(what: &str, count: usize, limit: u64) -> Result<u64> {
 }
 
 pub(crate) fn too_large(what: &str, bytes: f64, limit: u64) -> Error {
-    Error::Query(format!(
+    Error::TooLarge(format!(
         "{what} would take {}, above the memory limit of {}",
         Bytes(bytes),
         Bytes(limit as f64)

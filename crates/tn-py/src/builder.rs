@@ -68,7 +68,6 @@ impl Builder {
                     self.0.parameter(&name);
                 }
             }
-            "text" => self.0 = (&Circuit::parse(step.py(), item(1)?.extract()?)?.0).into(),
             "bind" => self.0 = (&self.finish()?.0.bind(&item(1)?.extract::<Vec<f64>>()?)?).into(),
             other => return Err(invalid(format!("a circuit has no step '{other}'"))),
         }

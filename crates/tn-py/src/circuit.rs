@@ -41,19 +41,12 @@ impl ParsedCircuit {
     }
 }
 
-impl Circuit {
-    /// The circuit that a pickled text is restored to. It lacks any inverted measurements, and so has amplitudes.
-    pub(crate) fn parse(py: Python<'_>, text: &str) -> Result<Self> {
-        Ok(Self(py.detach(|| tn_formats::Circuit::parse(text))?.into()))
-    }
-}
-
 fn parsed<'a>(circuit: &'a Bound<'_, Circuit>) -> Option<&'a tn_formats::Circuit> {
     circuit.cast::<ParsedCircuit>().ok().map(|circuit| &circuit.get().0)
 }
 
 /// The circuit to ask about its final state. A text that has none is refused with the line that is the cause.
-fn with_state<'a>(circuit: &'a Bound<'_, Circuit>) -> Result<&'a tn_circuit::Circuit> {
+pub(crate) fn with_state<'a>(circuit: &'a Bound<'_, Circuit>) -> Result<&'a tn_circuit::Circuit> {
     let Some(parsed) = parsed(circuit) else { return Ok(&circuit.get().0) };
     parsed.check_unitary()?;
     Ok(parsed)

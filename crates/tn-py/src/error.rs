@@ -72,10 +72,7 @@ impl From<tn_formats::Error> for Error {
 impl From<tn_circuit::Error> for Error {
     fn from(error: tn_circuit::Error) -> Self {
         match error {
-            // A job that is a loop checks its own size, and only its message tells this refusal from others.
-            tn_circuit::Error::Query(message) if message.contains("the memory limit") => {
-                Self(PyMemoryError::new_err(message))
-            }
+            tn_circuit::Error::TooLarge(message) => Self(PyMemoryError::new_err(message)),
             other => tn_formats::Error::from(other).into(),
         }
     }
@@ -90,9 +87,7 @@ impl From<tn_circuit::BuildError> for Error {
 impl From<tn_infer::Error> for Error {
     fn from(error: tn_infer::Error) -> Self {
         match error {
-            tn_infer::Error::Query(message) if message.contains("the memory limit") => {
-                Self(PyMemoryError::new_err(message))
-            }
+            tn_infer::Error::TooLarge(message) => Self(PyMemoryError::new_err(message)),
             other => tn_formats::Error::from(other).into(),
         }
     }

@@ -7,7 +7,7 @@ use tn_circuit::MpsOptions;
 
 use crate::array::{self, Array};
 use crate::builder::index;
-use crate::circuit::{Bits, Circuit, bits, num_shots};
+use crate::circuit::{Bits, Circuit, bits, num_shots, with_state};
 use crate::energy::Observable;
 use crate::error::Result;
 use crate::jobs::{Object, Settings};
@@ -60,9 +60,14 @@ impl Mps {
     }
 
     #[staticmethod]
-    fn of_circuit(circuit: &Circuit, truncation: Truncation<'_>, settings: Settings<'_>) -> Result<Self> {
+    fn of_circuit(
+        circuit: &Bound<'_, Circuit>,
+        truncation: Truncation<'_>,
+        settings: Settings<'_>,
+    ) -> Result<Self> {
+        let circuit = with_state(circuit)?;
         let truncation = truncation.options()?;
-        Self::make(&settings, |options| circuit.0.mps(&truncation, options))
+        Self::make(&settings, |options| circuit.mps(&truncation, options))
     }
 
     #[staticmethod]

@@ -1,5 +1,7 @@
 """What a circuit keeps of the text that it was read from."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -14,13 +16,17 @@ c[1] = measure q[1];
 """
 
 
-def test_an_inverted_measurement_is_sampled_as_written() -> None:
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_an_inverted_measurement_is_sampled_as_written(is_pickled: bool) -> None:
     circuit = tn.Circuit(INVERTED).bind([np.pi]).copy()
+    if is_pickled:
+        circuit = pickle.loads(pickle.dumps(circuit))
     assert circuit.num_bits == 2
     assert not circuit.is_unitary
     assert circuit.sample(3).tolist() == [[1, 1]] * 3
     assert circuit.sample_bits(3).tolist() == [[1, 1]] * 3
     assert_allclose(circuit.amplitudes(["01"]), [1])
+    assert_allclose(circuit.mps().amplitudes(["01"]), [1])
     assert circuit.global_phase(1.0).sample(1).tolist() == [[1, 1]]
 
 

@@ -141,7 +141,11 @@ def test_tensordot_neither_broadcasts_nor_repeats_axes(axes: Any) -> None:
         tn.tensordot(A, A[:1], axes)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-circuits.md"])
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES_WITH_PYTHON = [str(page.relative_to(ROOT)) for page in PAGES if "```python" in page.read_text("utf-8")]
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_PYTHON)
 def test_the_examples_in_the_docs_run(page: str, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(ROOT)
     examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text("utf-8"), re.DOTALL | re.MULTILINE)

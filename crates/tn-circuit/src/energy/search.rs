@@ -187,7 +187,7 @@ impl Search {
         if seconds <= MAX_SECONDS {
             return Ok(());
         }
-        Err(Error::Query(format!(
+        Err(Error::TooLarge(format!(
             "the light cone of a term would take 2^{:.0} multiply-adds within the memory limit of {}, and needs \
              about {} without slices: raise the limit, give the search a time of its own, or approximate with a \
              matrix product state",

@@ -89,7 +89,7 @@ fn prefers_network(
     if has_budget || search::beats(structure, search::HOPELESS_SECONDS, options, meter)? {
         return Ok(true);
     }
-    Err(Error::Query(
+    Err(Error::TooLarge(
         "the light cone of these qubits is too entangled: its state vector does not fit the memory limit, and its \
          network would take centuries; a matrix product state gives approximate expectation values and samples"
             .into(),
@@ -130,7 +130,7 @@ impl Entries {
         if bytes <= memory_limit.min(isize::MAX as u64) as f64 {
             return Ok(bytes as u64);
         }
-        Err(Error::Query(format!(
+        Err(Error::TooLarge(format!(
             "the {name} of {} needs {}, above the memory limit of {}",
             counted(num_qubits, "qubit"),
             Bytes(bytes),

@@ -44,7 +44,10 @@ impl<'a> Budget<'a> {
         }
         let needed = Bytes(bytes + self.held);
         let limit = Bytes(self.resources.memory_limit() as f64);
-        Err(Error::Query(format!("{} needs {needed}, above the memory limit of {limit}: {advice}", what())))
+        Err(Error::TooLarge(format!(
+            "{} needs {needed}, above the memory limit of {limit}: {advice}",
+            what()
+        )))
     }
 
     /// Begins a stage that stands for this part of the whole call.

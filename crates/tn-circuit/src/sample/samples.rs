@@ -33,7 +33,7 @@ impl Samples {
         if needed <= memory_limit.min(isize::MAX as u64) as f64 {
             return Ok(needed as u64);
         }
-        Err(Error::Query(format!(
+        Err(Error::TooLarge(format!(
             "drawing {} of {} needs {}, above the memory limit of {}",
             counted(num_shots, "shot"),
             counted(num_columns, "bit"),

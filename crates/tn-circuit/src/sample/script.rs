@@ -1,6 +1,6 @@
 //! A circuit as a sampler runs it: without the steps that change no outcome, and with its last measurements apart.
 
-use crate::gate::{Action, Gate};
+use crate::gate::{Action, Gate, extend_cone};
 use crate::operation::{Condition, Operation};
 use crate::{Circuit, Result};
 
@@ -179,21 +179,6 @@ impl Future {
         }
         Some(Operation::Measure { qubit, bit })
     }
-}
-
-/// Carries the `actions` of an observable back through a gate. Says whether the two may fail to commute.
-pub(crate) fn extend_cone(gate: &Gate, actions: &mut [Action]) -> bool {
-    let own = |position| if gate.is_diagonal_on(position) { Action::Diagonal } else { Action::General };
-    let commutes = gate.qubits.iter().enumerate().all(|(position, &qubit)| match actions[qubit] {
-        Action::Identity => true,
-        action => action.max(own(position)) == Action::Diagonal,
-    });
-    if !commutes {
-        for (position, &qubit) in gate.qubits.iter().enumerate() {
-            actions[qubit] = actions[qubit].max(own(position));
-        }
-    }
-    !commutes
 }
 
 /// The steps of these operations: each run of gates is one step, and each branch knows its end.

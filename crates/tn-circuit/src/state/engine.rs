@@ -165,7 +165,7 @@ impl Engine {
             return Ok(());
         }
         let [bytes, limit] = [bytes, limit].map(Bytes);
-        Err(Error::Query(format!(
+        Err(Error::TooLarge(format!(
             "a state vector of {num_qubits} qubits needs {bytes}, above the memory limit of {limit}"
         )))
     }

@@ -32,7 +32,7 @@ class Buildable:
     """The `repr` of each qubit, if the circuit came from Cirq."""
 
     def _start(self, steps: list[Step], finished: _tn.Circuit | None = None) -> None:
-        self._finished = finished or _built(steps).finish()
+        self._finished = finished or _finished(steps)
         self._builder = None
         self._steps = steps
 
@@ -219,10 +219,33 @@ class Buildable:
         return self._append(_steps.gate("ccx", [first, second, target]))
 
 
+def _read(steps: list[Step]) -> tuple[_tn.Circuit | None, list[Step]]:
+    """The circuit of the text that the steps start with, bound as they say, and the steps after those.
+
+    Only a circuit that comes straight from its text knows its lines and its inverted measurements.
+    """
+    circuit = None
+    for position, (kind, *arguments) in enumerate(steps):
+        if kind == "text":
+            circuit = _tn.Circuit.parse(*arguments)
+        elif kind == "bind" and circuit is not None:
+            circuit = circuit.bind(*arguments)
+        else:
+            return circuit, steps[position:]
+    return circuit, []
+
+
 def _built(steps: list[Step]) -> _tn.Builder:
-    builder = _tn.Builder(None)
-    builder.extend(steps)
+    start, rest = _read(steps)
+    builder = _tn.Builder(start)
+    builder.extend(rest)
     return builder
+
+
+def _finished(steps: list[Step]) -> _tn.Circuit:
+    is_only_text = all(step[0] in ("text", "bind") for step in steps)
+    circuit = _read(steps)[0] if is_only_text else None
+    return circuit or _built(steps).finish()
 
 
 def _listed(items: Any) -> list[Any]:

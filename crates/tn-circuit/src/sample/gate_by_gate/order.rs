@@ -7,9 +7,9 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use crate::gate::extend_cone;
 use crate::gate::{Action, Gate};
 use crate::matrix::ZERO;
-use crate::sample::script::extend_cone;
 
 /// Whether the gate maps each bit string to a multiple of one other, as a diagonal gate does too.
 pub(super) fn is_permutation(gate: &Gate) -> bool {

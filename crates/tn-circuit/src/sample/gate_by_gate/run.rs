@@ -49,7 +49,7 @@ impl Program {
         let shot_bytes = self.shot_bytes(&last_uses);
         if shot_bytes > memory_limit / 2 {
             let needed = Bytes(2.0 * shot_bytes as f64);
-            return Err(Error::Query(format!(
+            return Err(Error::TooLarge(format!(
                 "sampling needs {needed} more than the table: raise the memory limit"
             )));
         }
