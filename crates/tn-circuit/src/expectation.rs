@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use smallvec::smallvec;
-use tn::plan::{Method, Path, PathFinderOptions, Plan, SlicerOptions, Slicing};
+use tn::plan::{Path, Plan, SlicerOptions, Slicing};
 use tn::{
     Complex64, DType, Job, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Resources,
     Scaled, StepReport,
@@ -15,15 +15,10 @@ use crate::matrix::Matrix;
 use crate::node::{self, Node};
 use crate::observable::{Factors, Pauli, PauliTerm};
 use crate::simplify::Simplifier;
-use crate::state::{self, Rival, StateVector, TimeOrdered};
+use crate::state::{
+    self, MIN_DEEP_GATES, PLANNING_PATIENCE, Rival, StateVector, TimeOrdered, leaves_path_to_us,
+};
 use crate::{Circuit, Contraction, Error, Result, StateVectorPlan, strings, wires};
-
-/// A light cone with fewer gates is always simplified and searched. That takes little time, keeps zeros exact, and
-/// gives a plan that is remembered.
-const MIN_DEEP_GATES: usize = 64;
-/// A caller who asks for a plan waits this many seconds for each try at one that beats the order of time. A longer
-/// wait shows more shallow circuits at their best, but delays the deep ones.
-const PLANNING_PATIENCE: f64 = 0.05;
 
 /// The [`Job`] behind [`Circuit::expectation`].
 ///
@@ -134,13 +129,6 @@ impl ExpectationJob {
             && matches!(&optimizer.slicing, Slicing::Search(slicer) if may_stay_whole(slicer))
             && state::has_kernels(Resources::new(self.options.network_options())?.device()))
     }
-}
-
-/// Whether the options say at most how long to search, and not how. Slices that they name are the simplified network's.
-fn leaves_path_to_us(options: &OptimizerOptions) -> bool {
-    options.method == Method::Auto
-        && options.path == Path::Search(PathFinderOptions::new())
-        && matches!(options.slicing, Slicing::Search(_))
 }
 
 impl Job for ExpectationJob {

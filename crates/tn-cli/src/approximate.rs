@@ -18,7 +18,7 @@ use crate::solo::Solo;
 #[command(next_help_heading = "Approximation")]
 pub(crate) struct Approximation {
     /// Use a matrix product state whose bonds are at most this large; the answer is then approximate
-    #[arg(long, value_name = "MAX_EXTENT")]
+    #[arg(long, value_name = "MAX_EXTENT", value_parser = bond)]
     mps: Option<NonZeroUsize>,
     /// Also cut each bond as far as this share of the weight allows, such as 1e-10
     #[arg(long, value_name = "WEIGHT", requires = "mps", value_parser = share, allow_negative_numbers = true)]
@@ -76,4 +76,8 @@ pub(crate) fn amplitudes(
         true => amplitudes::write_json(out, entries.iter(), &report),
         false => entries.iter().try_for_each(|entry| entry.write_lines(out)),
     })
+}
+
+fn bond(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "a bond's extent is a whole number, and at least 1")
 }

@@ -1,7 +1,9 @@
 //! Jobs that are not a single network, such as sampling. They have no plan file, and one device does all the work.
 
 use anyhow::{Result, bail};
+use serde_json::{Value, json};
 use tn::JobOptions;
+use tn_circuit::StateVectorPlan;
 
 use crate::files::Files;
 use crate::flags::{Run, Search};
@@ -53,4 +55,15 @@ impl<'a> Solo<'a> {
     pub(crate) fn run<T>(&self, work: impl FnOnce(&JobOptions) -> tn_circuit::Result<T>) -> Result<T> {
         Ok(self.bar.during(|| work(&self.options))?)
     }
+}
+
+/// The keys that `--json` gives for every plan, as a state vector has them.
+pub(crate) fn state_vector_json(plan: &StateVectorPlan) -> Value {
+    json!({
+        "method": "state_vector",
+        "log2_cost": plan.log2_cost,
+        "width": plan.width,
+        "num_slices": 1,
+        "peak_bytes": plan.peak_bytes as u64,
+    })
 }

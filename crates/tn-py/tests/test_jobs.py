@@ -74,12 +74,13 @@ def test_strings_may_leave_different_qubits_open() -> None:
 
 def test_circuits_and_models_remember_their_plans() -> None:
     circuit, model = tn.Circuit.read(SAMPLES / "grid.qsim"), tn.Model.read(SAMPLES / "ising.uai")
+    # So few qubits would take a state vector, which has no plan, unless a search is named.
     for bit in (0, 1, 0):
-        circuit.amplitude(str(bit) * 12, optimize={"samples": 1})
+        circuit.amplitude(str(bit) * 12, optimize={"method": "greedy"})
         model.marginals({0: bit}, optimize={"samples": 1})
         assert (circuit.plan_cache.num_plans, model.plan_cache.num_plans) == (1, 1)
     cache = tn.PlanCache()
-    circuit.amplitude("0" * 11 + "*", optimize={"samples": 1, "cache": cache})
+    circuit.amplitude("0" * 11 + "*", optimize={"method": "greedy", "cache": cache})
     assert (circuit.plan_cache.num_plans, cache.num_plans) == (1, 1)
 
 

@@ -1,23 +1,19 @@
 //! Whether amplitudes come from the simplified network, from a state vector, or from the gates in order of time.
 
-use tn::plan::{Method, Path, PathFinderOptions, Plan, SlicerOptions, Slicing};
-use tn::{JobOptions, OptimizerOptions, Resources, Tensor, Term};
+use tn::plan::{Path, Plan, SlicerOptions, Slicing};
+use tn::{JobOptions, Resources, Tensor, Term};
 
 use crate::gate::Gate;
-use crate::state::{self, Rival, StateVector, TimeOrdered};
+use crate::state::{
+    self, MIN_DEEP_GATES, PLANNING_PATIENCE, Rival, StateVector, TimeOrdered, leaves_path_to_us,
+};
 use crate::{AmplitudeJob, Result};
 
-/// A network that is as quick to build as one of fewer gates is always simplified and searched. That takes little
-/// time, keeps zeros exact, and gives a plan that is remembered.
-const MIN_DEEP_GATES: usize = 64;
 /// Copying rows for this many letters of the bit strings takes as long as simplifying one gate.
 const LETTERS_PER_GATE: usize = 1000;
 /// A contraction takes up to this many times its estimate, which is a floor and leaves out the search. On Zen 3 it
 /// was 1.6 for many strings, and 3 for a deep circuit. A higher number takes the state vector more often.
 const OVER_ESTIMATE: f64 = 2.5;
-/// A caller who asks for a plan waits this many seconds for each try at one that beats the order of time. A longer
-/// wait shows more shallow circuits at their best, but delays the deep ones.
-const PLANNING_PATIENCE: f64 = 0.05;
 
 /// The figures of a run on a state vector, as a contraction's plan has them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,9 +55,9 @@ impl AmplitudeJob {
         if self.ordered.is_none() && self.network_beats(seconds / OVER_ESTIMATE, 0.0, &mut resources)? {
             return Ok(None);
         }
-        let terms = |gate: &Gate| gate.matrix.order() as f64 / (gate.controls().len() as f64).exp2();
         let width = question.num_qubits as f64;
-        let log2_cost = width + question.gates.iter().map(terms).sum::<f64>().max(1.0).log2();
+        let log2_cost =
+            width + question.gates.iter().map(Gate::multiply_adds_per_amplitude).sum::<f64>().max(1.0).log2();
         Ok(Some(StateVectorPlan { log2_cost, width, peak_bytes, estimated_seconds: seconds }))
     }
 
@@ -144,11 +140,4 @@ impl AmplitudeJob {
         Ok(rival.allows_setup(self.setup_gates() / 2)
             && rival.loses_to(question.simplified()?.structure(), question.dtype, resources)?)
     }
-}
-
-/// Whether the options say at most how long to search, and not how. Slices that they name are the simplified network's.
-fn leaves_path_to_us(options: &OptimizerOptions) -> bool {
-    options.method == Method::Auto
-        && options.path == Path::Search(PathFinderOptions::new())
-        && matches!(options.slicing, Slicing::Search(_))
 }

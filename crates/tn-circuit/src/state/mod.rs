@@ -35,7 +35,7 @@ use self::engine::Engine;
 pub(crate) use self::engine::{complex_type, has_kernels};
 use self::fusion::{Limits, Pass};
 pub(crate) use self::ordered::TimeOrdered;
-pub(crate) use self::rival::Rival;
+pub(crate) use self::rival::{MIN_DEEP_GATES, PLANNING_PATIENCE, Rival, leaves_path_to_us};
 pub(crate) use self::vector::StateVector;
 use crate::gate::{self, Gate};
 

@@ -4,9 +4,17 @@
 //! done only while it takes a small part of the time that it could save. Nothing here reads a clock, so every process
 //! of a job comes to the same choice.
 
-use tn::plan::{CostFunction, Method, ReconfigOptions, SlicerOptions, Structure};
+use tn::plan::{
+    CostFunction, Method, Path, PathFinderOptions, ReconfigOptions, SlicerOptions, Slicing, Structure,
+};
 use tn::{DType, NetworkOptions, OptimizerOptions, Resources};
 
+/// A network of fewer gates is always simplified and searched. That takes little time, keeps zeros exact, and gives a
+/// plan that is remembered.
+pub(crate) const MIN_DEEP_GATES: usize = 64;
+/// A caller who asks for a plan waits this many seconds for each try at one that beats the order of time. A longer
+/// wait shows more shallow circuits at their best, but delays the deep ones.
+pub(crate) const PLANNING_PATIENCE: f64 = 0.05;
 /// The time to simplify a gate into an expectation value's network, to find a greedy path and to compile it.
 const SETUP_SECONDS_PER_GATE: f64 = 50e-6;
 /// The time of one sample of the search, for each tensor.
@@ -18,6 +26,13 @@ const MAX_SHARE: f64 = 0.1;
 const SAMPLES: [usize; 3] = [1, 4, 16];
 /// More search is not expected to make a refined plan this many times faster.
 const HOPELESS: f64 = 1000.0;
+
+/// Whether the options say at most how long to search, and not how. Slices that they name are the simplified network's.
+pub(crate) fn leaves_path_to_us(options: &OptimizerOptions) -> bool {
+    options.method == Method::Auto
+        && options.path == Path::Search(PathFinderOptions::new())
+        && matches!(options.slicing, Slicing::Search(_))
+}
 
 /// A state vector that a network would have to beat.
 pub(crate) struct Rival {

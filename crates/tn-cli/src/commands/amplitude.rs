@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde_json::{Value, json};
 use tn::Tensor;
-use tn_circuit::{AmplitudeJob, StateVectorPlan};
+use tn_circuit::AmplitudeJob;
 
 use crate::amplitudes::{self, Entry};
 use crate::approximate::{self, Approximation};
@@ -15,7 +14,7 @@ use crate::files::{Content, Files};
 use crate::flags::{Run, Search};
 use crate::output;
 use crate::session::{Ranks, Session, Solved};
-use crate::solo::Solo;
+use crate::solo::{Solo, state_vector_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -120,17 +119,6 @@ fn solve(
         report["method"] = if ordered.is_some() { "state_vector" } else { "contraction" }.into();
     }
     Ok(solved)
-}
-
-/// The keys that `--json` gives for every plan, as a state vector has them.
-fn state_vector_json(plan: &StateVectorPlan) -> Value {
-    json!({
-        "method": "state_vector",
-        "log2_cost": plan.log2_cost,
-        "width": plan.width,
-        "num_slices": 1,
-        "peak_bytes": plan.peak_bytes as u64,
-    })
 }
 
 /// A flag among those given that is about one network. Strings with different open qubits are several.

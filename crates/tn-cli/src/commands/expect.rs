@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tn::Job;
-use tn_circuit::{EnergyMethod, ExpectationJob, MpsOptions, Observable, StateVectorPlan};
+use tn_circuit::{EnergyMethod, ExpectationJob, MpsOptions, Observable};
 use tn_formats::Circuit;
 
 use crate::approximate::{self, Approximation};
@@ -14,7 +14,7 @@ use crate::files::Files;
 use crate::flags::{Run, Search};
 use crate::output;
 use crate::session::{Ranks, Session, Solved};
-use crate::solo::Solo;
+use crate::solo::{Solo, state_vector_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -112,17 +112,6 @@ fn solve(
         report["method"] = method.name().into();
     }
     Ok(solved)
-}
-
-/// The keys that `--json` gives for every plan, as a state vector has them.
-fn state_vector_json(plan: &StateVectorPlan) -> Value {
-    json!({
-        "method": EnergyMethod::StateVector.name(),
-        "log2_cost": plan.log2_cost,
-        "width": plan.width,
-        "num_slices": 1,
-        "peak_bytes": plan.peak_bytes as u64,
-    })
 }
 
 /// The job with its gates in the order of time, if `--plan` has that order or the circuit is deep and narrow.
