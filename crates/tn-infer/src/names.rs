@@ -29,6 +29,12 @@ fn numerals(count: usize) -> Vec<String> {
     (0..count).map(|number| number.to_string()).collect()
 }
 
+/// The position that `text` stands for, unless one of `names` is a number: among `1`, `2` and `3`, a `0` is a mistake.
+fn position(text: &str, names: &[String]) -> Option<usize> {
+    let is_number = |name: &String| name.trim().parse().is_ok_and(f64::is_finite);
+    text.parse().ok().filter(|_| !names.iter().any(is_number))
+}
+
 fn first_repeated(names: &[String]) -> Option<&String> {
     let mut seen = HashSet::new();
     names.iter().find(|&name| !seen.insert(name))
@@ -82,26 +88,28 @@ impl Model {
         self.names.values.get(variable).cloned().unwrap_or_else(numbered)
     }
 
-    /// The variable that has this name, or else this number.
+    /// The variable that has this name. If no variable was given a number as its name, a position serves too.
     pub fn variable(&self, name: &str) -> Result<usize> {
         if let Some(&variable) = self.names.numbers.get(name) {
             return Ok(variable);
         }
-        let variable =
-            name.parse().map_err(|_| Error::Query(format!("the model has no variable '{name}'")))?;
+        let given_names = if self.names.numbers.is_empty() { &[] } else { self.variables() };
+        let unknown = || Error::Query(format!("the model has no variable '{name}'"));
+        let variable = position(name, given_names).ok_or_else(unknown)?;
         self.extent(variable).map_err(Error::Query)?;
         Ok(variable)
     }
 
-    /// The value of `variable` that has this name, or else this number.
+    /// The value of `variable` that has this name. If none was given a number as its name, a position serves too.
     pub fn value(&self, variable: usize, name: &str) -> Result<usize> {
         let extent = self.extent(variable).map_err(Error::Query)?;
         let names = self.names.values.get(variable).map_or(&[][..], Vec::as_slice);
-        let by_number = || name.parse().ok().filter(|&value| value < extent);
+        let by_number = || position(name, names).filter(|&value| value < extent);
         names.iter().position(|known| known == name).or_else(by_number).ok_or_else(|| {
             let known = match names.len() {
+                0 => format!("it has {}, counted from 0", counted(extent, "value")),
                 1..=MAX_LISTED => format!("its values are {}", names.join(", ")),
-                _ => format!("it has {}, counted from 0", counted(extent, "value")),
+                _ => format!("its {extent} values start with {}", names[..MAX_LISTED].join(", ")),
             };
             Error::Query(format!("variable '{}' has no value '{name}': {known}", self.variables()[variable]))
         })
