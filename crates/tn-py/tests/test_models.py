@@ -205,3 +205,34 @@ def test_ctrl_c_stops(ask: Callable[..., object]) -> None:
             ask(model, optimize={"time": 86400})
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_masked_entries_of_rows_are_unobserved() -> None:
+    model = tn.Model.read(SAMPLES / "garden.bif")
+    rows: Any = np.ma.MaskedArray(np.ones((1, 5), np.uint8), [[True, True, True, False, True]])
+    assert_allclose(10 ** model.marginals_of_rows(rows).log10_z, [JOINT[:, :, :, 1].sum()])
+
+
+def test_a_data_frame_with_its_columns_in_another_order_is_refused() -> None:
+    class Frame(list[list[int]]):
+        columns: list[str]
+
+    model = tn.Model.read(SAMPLES / "garden.bif")
+    frame = Frame([[-1, -1, -1, 1, -1]])
+    frame.columns = model.variables
+    assert_allclose(10 ** model.marginals_of_rows(frame).log10_z, [JOINT[:, :, :, 1].sum()])
+    frame.columns = model.variables[::-1]
+    with pytest.raises(ValueError, match="column 0 of the rows is named 'path', but that is variable 4"):
+        model.marginals_of_rows(frame)
+
+
+@pytest.mark.parametrize("evidence", ["grass=wet", ["grass", "wet"], ("10", "21"), (3, 1)])
+def test_evidence_that_is_not_pairs_is_refused(evidence: Any) -> None:
+    with pytest.raises(TypeError, match="a mapping or pairs"):
+        tn.Model("MARKOV 4  2 2 2 2  0").log10_z(evidence)
+
+
+@pytest.mark.parametrize("variables", [{"grass": "wet"}, {"rain", "grass"}, 1])
+def test_variables_that_are_not_a_list_are_refused(variables: Any) -> None:
+    with pytest.raises(TypeError, match="a list of names or positions"):
+        tn.Model.read(SAMPLES / "garden.bif").joint(variables)

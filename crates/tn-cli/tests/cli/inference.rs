@@ -106,6 +106,7 @@ fn what_cannot_apply_is_refused() {
         ("--observe rain=yes --observe rain=no", "already observed as 'yes'"),
         ("--evidence rain=yes", "go after --observe"),
         ("--soft rain=1,x", "'x' is not a number"),
+        ("--soft rain=0e-5,1e-400", "'1e-400' is below the range of float64"),
         ("--soft rain=1", "1 likelihood"),
         ("--query snow", "--query: there is no variable 'snow'"),
         (

@@ -47,12 +47,19 @@ class Names:
 
     def variables(self, keys: Iterable[Key] | str) -> list[int]:
         """The numbers of several variables. A lone name stands for a list of one."""
+        # A mapping here is most likely evidence in the wrong place, and a set has no order for the answer.
+        if isinstance(keys, Mapping | set | frozenset) or not isinstance(keys, Iterable):
+            raise TypeError(f"the variables of a question are a list of names or positions, not {keys!r}")
         return [self.variable(key) for key in ([keys] if isinstance(keys, str) else keys)]
 
     def evidence(self, evidence: Evidence | None) -> Given:
         given = Given([], [])
         pairs = () if evidence is None else evidence.items() if hasattr(evidence, "items") else evidence
-        for key, finding in pairs:
+        for pair in pairs:
+            # A string of two letters would unpack as a variable and its value.
+            if isinstance(pair, str) or not isinstance(pair, Iterable):
+                raise TypeError(f"evidence is a mapping or pairs of a variable and a value, not {evidence!r}")
+            key, finding = pair
             variable = self.variable(key)
             if isinstance(finding, int | str) or as_array(finding).ndim == 0:
                 given.observed.append((variable, self._value(variable, finding)))
@@ -68,8 +75,10 @@ class Names:
         return observed
 
     def rows(self, rows: Any) -> Array:
-        """A table of values, flat and in `int64`."""
-        table, width = as_array(rows), len(self.extents)
+        """A table of values, flat and in `int64`. A masked entry is unobserved."""
+        self._check_columns(getattr(rows, "columns", ()))
+        table = as_array(rows)
+        width = len(self.extents)
         if table.shape == (0,):
             table = table.reshape(0, width)
         if table.ndim != 2 or table.shape[1] != width:
@@ -78,7 +87,19 @@ class Names:
             raise TypeError(f"the rows must be integers, with -1 where unobserved, not {table.dtype}")
         if table.dtype.kind == "u" and table.max(initial=0) > np.iinfo(np.int64).max:
             raise ValueError(f"the value {table.max()} in the rows is out of range")
-        return np.require(table, np.int64, ["C", "A"]).ravel()
+        table = np.require(table, np.int64, ["C", "A"])
+        if isinstance(rows, np.ma.MaskedArray):
+            table = np.where(np.ma.getmask(rows), -1, table)
+        return table.ravel()
+
+    def _check_columns(self, labels: Iterable[Any]) -> None:
+        """Columns go by position, so a data frame must not have a variable's name over another's column."""
+        for column, label in enumerate(labels):
+            if isinstance(label, str) and self._numbers.get(label, column) != column:
+                raise ValueError(
+                    f"column {column} of the rows is named {label!r}, but that is variable "
+                    f"{self._numbers[label]}: put the columns in the order of model.variables"
+                )
 
     def _value(self, variable: int, key: Any) -> int:
         if not isinstance(key, str | bool):

@@ -81,8 +81,17 @@ fn observation(model: &Model, text: &str, earlier: &[(usize, usize)]) -> Result<
 
 fn likelihoods(model: &Model, text: &str) -> Result<(usize, Vec<f64>)> {
     let (variable, list) = split(model, text)?;
-    let number = |word: &str| word.trim().parse().map_err(|_| anyhow!("'{word}' is not a number"));
-    Ok((variable, list.split(',').map(number).collect::<Result<_>>()?))
+    Ok((variable, list.split(',').map(likelihood).collect::<Result<_>>()?))
+}
+
+/// Reads a number, unless it would round to 0 and so rule out a value that is only unlikely.
+fn likelihood(word: &str) -> Result<f64> {
+    let number = word.trim().parse().map_err(|_| anyhow!("'{word}' is not a number"))?;
+    let digits = word.split_once(['e', 'E']).map_or(word, |(digits, _)| digits);
+    if number == 0.0 && digits.contains(|digit| matches!(digit, '1'..='9')) {
+        bail!("'{word}' is below the range of float64; multiply all the likelihoods by one factor");
+    }
+    Ok(number)
 }
 
 /// The variable before an equals sign, and the text after it. Names such as `>=7.5` have that sign too.
