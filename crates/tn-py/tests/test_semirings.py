@@ -71,5 +71,9 @@ def test_what_does_not_apply_is_refused_by_name() -> None:
             contract("i->", x, semiring=unknown)
         with pytest.raises(ValueError, match="max-plus semiring needs floating"):
             contract("i->", x.astype(int), semiring="max-plus")
+    with pytest.raises(ValueError, match="max-plus semiring needs floating operands, not bool"):
+        tn.einsum("i->", x.astype(bool), semiring="max-plus")
+    with pytest.raises(ValueError, match="operand 0 holds NaN"):
+        tn.einsum("i->", x * np.nan, semiring="log-sum-exp")
     with pytest.raises(ValueError, match="min-plus semiring has no scaled runs"):
         tn.Network("i->", x, semiring="min-plus").contract_scaled()

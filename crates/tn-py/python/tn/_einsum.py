@@ -103,6 +103,8 @@ def _contract(
     if dtype == np.bool_ and semiring in ("sum-product", "boolean"):
         as_bytes = [array.astype(dtype, copy=False).view(np.uint8) for array in arrays]
         return _tn.contract(source, as_bytes, search, None, "boolean").view(dtype)
+    if dtype == np.bool_:
+        raise ValueError(f"the {semiring} semiring needs floating operands, not bool")
     if dtype == np.float16:
         halves = [array.astype(dtype, copy=False) for array in arrays]
         return _contract(source, halves, _FLOAT32, search, semiring=semiring).astype(dtype)

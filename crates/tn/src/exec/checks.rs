@@ -1,6 +1,6 @@
 //! What a run refuses, before it changes anything.
 
-use tn_backend::{DType, Scalar};
+use tn_backend::{DType, Scalar, Semiring};
 use tn_plan::Structure;
 
 use super::call::Role;
@@ -47,6 +47,23 @@ impl Setting {
         Err(Error::Network(format!("operand {index} {fault}")))
     }
 
+    /// Refuses NaN in a semiring whose sum takes a maximum or a minimum, and so would drop it without a trace.
+    pub(crate) fn check_values(&self, operands: &[Operand<'_>]) -> Result<()> {
+        let semiring = self.semiring;
+        if matches!(semiring, Semiring::SumProduct | Semiring::Boolean) {
+            return Ok(());
+        }
+        for (index, operand) in operands.iter().enumerate() {
+            if holds_nan(operand)? {
+                return Err(Error::Network(format!(
+                    "operand {index} holds NaN, which has no meaning in the {semiring} semiring; its zero is {}",
+                    semiring.zero()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_call(&self, structure: &Structure, call: &Call<'_>) -> Result<()> {
         if call.scaled {
             check_ordinary(self.semiring, "scaled runs")?;
@@ -54,6 +71,7 @@ impl Setting {
         if call.cotangent.is_some() {
             check_ordinary(self.semiring, "gradients")?;
         }
+        self.check_values(call.operands)?;
         let result_shape = || Role::Result.shape(structure);
         let fault = match call.cotangent {
             _ if call.scaled && self.compute.is_integer() => {
@@ -100,6 +118,14 @@ impl Setting {
         };
         Err(Error::Network(fault))
     }
+}
+
+fn holds_nan(operand: &Operand<'_>) -> Result<bool> {
+    if operand.layout().is_empty() {
+        return Ok(false);
+    }
+    let greatest = operand.view().max()?;
+    Ok(greatest.cast(DType::F64)?.item::<f64>()?.is_nan())
 }
 
 /// Whether values of `source` fit `dtype` but for rounding.

@@ -120,6 +120,7 @@ impl<'a> Einsum<'a> {
             Found::Entry(entry) if entry.serves(request, semiring, &operands) => entry,
             _ => Arc::new(Entry::new(request, semiring, &operands)?),
         };
+        entry.setting.check_values(&operands)?;
         let one_shot =
             is_one_off.then(|| OneShot::new(&entry.structure, &entry.setting, &operands)).flatten();
         let one_shot = one_shot.map(|one_shot| (one_shot, OnceLock::new()));

@@ -160,10 +160,10 @@ fn many_small_slices_in_single_precision_keep_their_digits() {
 }
 
 #[test]
-fn zero_absorbs_an_infinity_and_nan_counts_as_zero() {
+fn zero_absorbs_an_infinity() {
     for semiring in [Semiring::MaxPlus, Semiring::MinPlus, Semiring::LogSumExp] {
         let zero = semiring.zero();
-        let x = Tensor::from(vec![zero, f64::NAN, -zero, 1e300, -1e300]);
+        let x = Tensor::from(vec![zero, zero, -zero, 1e300, -1e300]);
         let y = Tensor::from(vec![-zero, 1.0, 1.0, 1e300, -1e300]);
         for device in hosts() {
             let pair = [&x, &y].map(|operand| operand.to_device(&device).unwrap());
@@ -172,6 +172,24 @@ fn zero_absorbs_an_infinity_and_nan_counts_as_zero() {
                 [zero, zero, -zero, 2e300, -2e300]
             );
             assert_eq!(values(&einsum_over(semiring, "i,i->", &pair).unwrap()), [-zero]);
+        }
+    }
+}
+
+#[test]
+fn nan_is_refused_where_a_sum_would_drop_it() {
+    let clean = Tensor::from(vec![1.0_f32; 100]);
+    let mut spoilt = vec![1.0_f32; 100];
+    spoilt[57] = f32::NAN;
+    let spoilt = Tensor::from(spoilt);
+    for semiring in [Semiring::MaxPlus, Semiring::MinPlus, Semiring::LogSumExp] {
+        einsum_over(semiring, "i,i->", [&clean, &clean]).unwrap();
+        let cached = einsum_over(semiring, "i,i->", [&clean, &spoilt]).unwrap_err();
+        let options = NetworkOptions::new().semiring(semiring);
+        let planned =
+            Network::with_options("i,i->", [&clean, &spoilt], options).unwrap().contract().unwrap_err();
+        for error in [cached, planned] {
+            assert!(error.to_string().starts_with("operand 1 holds NaN"), "{error}");
         }
     }
 }
