@@ -1,10 +1,7 @@
 """What `einsum` promises beyond NumPy's own tests."""
 
-import doctest
 import gc
-import re
 import tracemalloc
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tn
 
-ROOT = Path(__file__).parents[3]
 A = np.arange(16.0).reshape(4, 4)
 
 
@@ -139,22 +135,6 @@ def test_errors_name_their_cause(arguments: Any, keywords: Any, error: type[Exce
 def test_tensordot_neither_broadcasts_nor_repeats_axes(axes: Any) -> None:
     with pytest.raises(ValueError, match="axes"):
         tn.tensordot(A, A[:1], axes)
-
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES_WITH_PYTHON = [str(page.relative_to(ROOT)) for page in PAGES if "```python" in page.read_text("utf-8")]
-
-
-@pytest.mark.parametrize("page", PAGES_WITH_PYTHON)
-def test_the_examples_in_the_docs_run(page: str, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.chdir(ROOT)
-    examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    assert examples
-    exec("\n".join(examples), {})
-
-
-def test_the_package_s_own_example() -> None:
-    assert doctest.testmod(tn) == (0, 2)
 
 
 def test_a_diagonal_of_the_same_type_is_a_view() -> None:

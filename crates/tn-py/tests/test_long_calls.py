@@ -62,13 +62,9 @@ ENDLESS: dict[str, Callable[[], object]] = {
 def test_ctrl_c_stops(name: str) -> None:
     """The signal comes from a Python thread, which runs only if the call has released the GIL."""
     call = ENDLESS.get(name) or LONG_CIRCUIT_JOBS[name]()
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-            call()
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        call()
 
 
 def test_a_callback_sees_both_stages_and_its_exception_leaves_the_network_usable() -> None:

@@ -198,13 +198,9 @@ def test_ctrl_c_stops(ask: Callable[..., object]) -> None:
     """The signal comes from a Python thread, which runs only if the call has released the GIL."""
     pairs = [(site, (site + step) % 64) for site in range(64) for step in (1, 8)]
     model = tn.Model.from_factors([(pair, [[2, 1], [1, 3]]) for pair in pairs])
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            ask(model, optimize={"time": 86400})
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        ask(model, optimize={"time": 86400})
 
 
 def test_masked_entries_of_rows_are_unobserved() -> None:
