@@ -11,6 +11,12 @@ import opt_einsum
 import tn
 
 original = opt_einsum.contract
+# The suite tries every search that has a name, and cotengra adds its own names once any test imports it.
+OWN_SEARCHES = {
+    name: search
+    for name, search in opt_einsum.paths._PATH_OPTIONS.items()
+    if getattr(search, "func", search).__module__.startswith("opt_einsum")
+}
 
 
 def contract(*arguments: Any, use_blas: bool = True, **keywords: Any) -> Any:
@@ -21,7 +27,10 @@ def contract(*arguments: Any, use_blas: bool = True, **keywords: Any) -> Any:
 
 
 for module in ("test_contract", "test_edge_cases", "test_input"):
-    with mock.patch.object(opt_einsum, "contract", contract):
+    with (
+        mock.patch.object(opt_einsum, "contract", contract),
+        mock.patch.object(opt_einsum.paths, "_PATH_OPTIONS", OWN_SEARCHES),
+    ):
         suite = importlib.import_module(f"opt_einsum.tests.{module}")
     for name, test in vars(suite).items():
         if name.startswith("test_") and re.search(r"\bcontract\b", inspect.getsource(test)):
