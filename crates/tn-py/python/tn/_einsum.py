@@ -1,6 +1,5 @@
 """NumPy's rules around a contraction."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import DTypeLike
 from . import _tn
 from ._arrays import Array, as_array, borrowable
 from ._expression import Source, drops_ellipsis, split_arguments
+from ._frameworks import check_ellipsis, handler, tensordot_labels
 from ._info import Problem
 from ._options import Settings
 from ._search import Optimize, plan_for_others, search_settings
@@ -40,8 +40,20 @@ def einsum(
     is_plain = out is None and dtype is None and order == "K" and casting == "safe" and type(optimize) is bool
     if optimize is True and arguments and drops_ellipsis(arguments[0]):
         is_plain = False
+    # PyTorch's compiler cannot trace a native call, so one is tried only where it may succeed.
+    is_plain = is_plain and len(arguments) > 1 and isinstance(arguments[1], np.ndarray)
     if is_plain and is_ordinary and (plain := _tn.plain_einsum(arguments)) is not None:
         return plain if plain.ndim else plain[()]
+    if module := handler(arguments):
+        return module.einsum(
+            *arguments,
+            out=out,
+            dtype=dtype,
+            order=order,
+            casting=casting,
+            optimize=optimize,
+            semiring=semiring,
+        )
 
     expression, operands = split_arguments(arguments)
     arrays, search = [as_array(operand) for operand in operands], search_settings(optimize, expression)
@@ -49,8 +61,7 @@ def einsum(
         raise ValueError("einsum needs at least one operand")
     if semiring == "boolean":
         arrays = [array.astype(np.bool_, copy=False) for array in arrays]
-    if optimize is False and expression.sums_ellipsis(array.ndim for array in arrays):
-        raise ValueError("the output has no '...' for the operands' further axes; optimize=True sums them")
+    check_ellipsis(expression, (array.ndim for array in arrays), optimize)
     if not isinstance(out, np.ndarray | None):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
@@ -123,26 +134,13 @@ def einsum_path(*arguments: Any, optimize: Optimize = True) -> tuple[list[Any], 
     return ["einsum_path", *path], f"{found.summary()}\n\n{found.step_table()}"
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     """Sums over the last `axes` axes of `a` and the first of `b`, or over two given lists, as NumPy does."""
+    if module := handler((a, b)):
+        return module.tensordot(a, b, axes)
     a, b = as_array(a), as_array(b)
-    if isinstance(axes, int | np.integer):
-        axes = range(-axes, 0), range(axes)
-    summed_a, summed_b = (_axes(side, array.ndim) for side, array in zip(axes, (a, b), strict=True))
-    extents = [a.shape[axis] for axis in summed_a], [b.shape[axis] for axis in summed_b]
-    if extents[0] != extents[1]:
-        raise ValueError(f"the summed axes have extents {extents[0]} in a, but {extents[1]} in b")
-    shared = dict(zip(summed_b, summed_a, strict=True))
-    left, right = range(a.ndim), [shared.get(axis, a.ndim + axis) for axis in range(b.ndim)]
-    output = [label for label in (*left, *right) if label not in summed_a]
+    left, right, output = tensordot_labels(a.shape, b.shape, axes)
     return _contract(([[*left], [*right]], [*output]), [a, b], np.result_type(a.dtype, b.dtype), {})
-
-
-def _axes(given: Any, rank: int) -> list[int]:
-    axes = [operator.index(axis) for axis in (given if np.iterable(given) else [given])]
-    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
-        raise ValueError(f"{axes} are not distinct axes of an array of rank {rank}")
-    return [axis % rank for axis in axes]
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:

@@ -1,10 +1,12 @@
 """An expectation value as a function of a circuit's parameters."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from ._angles import Values, ordered_values
 from ._arrays import Array
 from ._building import Buildable
+from ._frameworks import handler
 from ._observables import PauliSum
 from ._pickles import stamped, unstamped
 from ._request import Request
@@ -42,8 +44,13 @@ class Energy:
         """Whether each term contracts its own light cone, or one state vector serves them all."""
         return self._method
 
-    def __call__(self, values: Values = ()) -> float:
-        """The value, for one number for each parameter: in their order, or in a dictionary by name."""
+    def __call__(self, values: Values = ()) -> Any:
+        """The value, for one number for each parameter: in their order, or in a dictionary by name.
+
+        It is a `float`, unless PyTorch or JAX is differentiating or tracing the values.
+        """
+        if module := handler(_arrays_in(values)):
+            return module.energy(self, values)
         numbers = ordered_values(values, self._circuit._native.parameters)
         with self._turns, self._progress:
             return self._native.value(numbers)
@@ -71,3 +78,10 @@ class Energy:
         state = unstamped(self, state)
         observable = PauliSum(**state["observable"])
         Energy.__init__(self, state["circuit"], observable, state["method"], Request(**state["request"]))
+
+
+def _arrays_in(values: Any) -> Iterable[Any]:
+    """Whatever may be a framework's array: the values as a whole, or each of them."""
+    if isinstance(values, Mapping):
+        return values.values()
+    return values if isinstance(values, (list, tuple)) else (values,)

@@ -1,0 +1,162 @@
+"""What `Network` and `contract` are in `tn.torch` and `tn.jax`, apart from each framework's own arrays."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from . import _tn
+from ._differentiable import Contraction
+from ._expression import split_arguments
+from ._frameworks import refuse_keywords
+from ._info import OptimizerInfo, Path, Problem
+from ._network import File, Qualifiers, _marks, check_stream
+from ._options import NetworkLike, network_settings
+from ._search import Optimize, search_settings
+from ._semirings import Semiring
+
+_Self = TypeVar("_Self", bound="FrameworkNetwork")
+
+
+class FrameworkNetwork(ABC):
+    """Operands of one framework, the expression that contracts them, and a plan."""
+
+    _module: ClassVar[str]
+    """The name of the subclass's package, for errors."""
+
+    def __init__(
+        self,
+        *arguments: Any,
+        qualifiers: Qualifiers = None,
+        options: NetworkLike = None,
+        stream: None = None,
+        semiring: Semiring = "sum-product",
+    ) -> None:
+        check_stream(stream)
+        refuse_keywords(self._module, semiring=semiring != "sum-product")
+        expression, given = split_arguments(arguments)
+        if not given:
+            raise ValueError("a network needs at least one operand")
+        operands, dtype = self._checked(given)
+        self._operands: list[Any] | None = operands
+        self._marks = _marks(qualifiers, len(operands))
+        if any(is_constant and requires_gradient for _, is_constant, requires_gradient in self._marks):
+            raise ValueError("a constant operand cannot require a gradient")
+        self._options = options
+        self._problem = Problem(expression, [tuple(operand.shape) for operand in operands], dtype)
+        self._adopt(None)
+
+    @abstractmethod
+    def _checked(self, operands: Sequence[Any]) -> tuple[list[Any], str]:
+        """The operands as the framework's arrays, and NumPy's name for the type of their contraction."""
+
+    @abstractmethod
+    def _constant(self, operand: Any) -> Any:
+        """The operand, cut off from differentiation."""
+
+    @abstractmethod
+    def _contract(self, operands: list[Any]) -> Any:
+        """The differentiable result of `self._contraction` on these operands."""
+
+    @abstractmethod
+    def _gradients(self, operands: list[Any], marked: list[bool], cotangent: Any) -> Sequence[Any]:
+        """For each operand `None`, or its gradient as `dL/dx + i dL/dy` if it is marked."""
+
+    def _adopt(self, optimize: Optimize) -> None:
+        problem = self._problem
+        self._contraction = Contraction.of(problem.expression, problem.shapes, optimize, self._options)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.free()
+
+    def free(self) -> None:
+        """Lets go of the operands. Results that were made before can still be differentiated."""
+        self._operands = None
+
+    def _held(self) -> list[Any]:
+        if self._operands is None:
+            raise RuntimeError("the network has been freed")
+        return self._operands
+
+    def _qualified(self) -> list[Any]:
+        """The operands as they enter the contraction."""
+        operands = []
+        for operand, (is_conjugate, is_constant, _) in zip(self._held(), self._marks, strict=True):
+            operand = self._constant(operand) if is_constant else operand
+            operands.append(operand.conj() if is_conjugate else operand)
+        return operands
+
+    def contract_path(self, optimize: Optimize = None) -> tuple[Path, OptimizerInfo]:
+        """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans."""
+        self._held()
+        problem = self._problem
+        settings, progress = network_settings(self._options)
+        search = search_settings(optimize, problem.expression)
+        with progress:
+            source = problem.expression.source
+            info = problem.info(_tn.plan_for_device(source, problem.shapes, problem.dtype, settings, search))
+        self._adopt(info)
+        return info.path, info
+
+    def reset_operands(self, *operands: Any, stream: None = None) -> None:
+        """Replaces all operands with others of the same shapes and type, and keeps the plan."""
+        check_stream(stream)
+        if len(operands) != len(self._held()):
+            raise ValueError(f"the network has {len(self._held())} operands, but {len(operands)} were given")
+        arrays, dtype = self._checked(operands)
+        for index, (array, shape) in enumerate(zip(arrays, self._problem.shapes, strict=True)):
+            if tuple(array.shape) != shape:
+                raise ValueError(f"operand {index} has the shape {tuple(array.shape)}, but must have {shape}")
+        if dtype != self._problem.dtype:
+            raise TypeError(f"the operands are of type {dtype}, but the network is of {self._problem.dtype}")
+        self._operands = arrays
+
+    def reset_operand(self, index: int, operand: Any) -> None:
+        """Replaces one operand, and keeps the plan."""
+        operands = list(self._held())
+        if not 0 <= operator.index(index) < len(operands):
+            raise ValueError(f"the network has {len(operands)} operands, so none has the index {index}")
+        operands[index] = operand
+        self.reset_operands(*operands)
+
+    def contract(
+        self,
+        *,
+        slices: Iterable[int] | None = None,
+        stream: None = None,
+        release_workspace: bool = False,
+        checkpoint: File | None = None,
+    ) -> Any:
+        """The result, which the framework can differentiate. It is always the sum of all slices."""
+        check_stream(stream)
+        refuse_keywords(
+            self._module,
+            slices=slices is not None,
+            release_workspace=release_workspace,
+            checkpoint=checkpoint is not None,
+        )
+        return self._contract(self._qualified())
+
+    def gradients(self, output_gradient: Any, *, stream: None = None) -> tuple[Any, ...]:
+        """A real loss's gradient for each operand that requires one, else `None`, from that for the result.
+
+        For complex data it is `dL/dx + i dL/dy`, as from `tn.Network`.
+        """
+        check_stream(stream)
+        marked = [requires_gradient for _, _, requires_gradient in self._marks]
+        gradients = self._gradients(self._qualified(), marked, output_gradient)
+        return tuple(
+            gradient.conj() if is_conjugate and gradient is not None else gradient
+            for gradient, (is_conjugate, _, _) in zip(gradients, self._marks, strict=True)
+        )
+
+    def _contract_once(self, optimize: Optimize, return_info: bool, checkpoint: File | None) -> Any:
+        """What the function `contract` returns."""
+        if not return_info:
+            self._adopt(optimize)
+            return self.contract(checkpoint=checkpoint)
+        plan = self.contract_path(optimize)
+        return self.contract(checkpoint=checkpoint), plan

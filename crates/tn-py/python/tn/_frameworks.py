@@ -1,0 +1,109 @@
+"""Which framework a call belongs to, and the checks that `tn.torch` and `tn.jax` share.
+
+PyTorch's compiler traces these functions, so they keep no state and call nothing native.
+"""
+
+import operator
+import sys
+from collections.abc import Container, Iterable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._expression import Expression
+
+INEXACT_TYPES = ("float32", "float64", "complex64", "complex128")
+INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+
+
+def handler(operands: Iterable[Any]) -> ModuleType | None:
+    """`tn.torch` or `tn.jax` if an operand is one that NumPy cannot stand for, else `None`.
+
+    Those are tensors that require a gradient or are wrapped by `torch.func`, JAX's tracers, and
+    tensors that are not on the CPU. Anything that is no array, such as a list of labels, is passed over.
+    """
+    for operand in operands:
+        if isinstance(operand, np.ndarray):
+            continue
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(operand, torch.Tensor):
+            is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+            if operand.requires_grad or not operand.is_cpu or is_wrapped(operand):
+                from . import torch as tn_torch
+
+                return tn_torch
+        elif (jax := sys.modules.get("jax")) is not None and isinstance(operand, jax.core.Tracer):
+            from . import jax as tn_jax
+
+            return tn_jax
+    return None
+
+
+def framework_of(operand: Any) -> str | None:
+    """The library that the operand is an array of: "NumPy", "PyTorch", "JAX", "CuPy" or else `None`."""
+    if isinstance(operand, np.ndarray | np.generic):
+        return "NumPy"
+    libraries = (("PyTorch", "torch", "Tensor"), ("JAX", "jax", "Array"), ("CuPy", "cupy", "ndarray"))
+    for name, module, kind in libraries:
+        if isinstance(operand, getattr(sys.modules.get(module), kind, ())):
+            return name
+    return None
+
+
+def check_framework(index: int, operand: Any, framework: str, others: Container[str | None] = ()) -> None:
+    """Refuses an operand that is neither of `framework` nor of `others`, as `framework_of` names them."""
+    found = framework_of(operand)
+    if found != framework and found not in others:
+        what = f"a {found} array" if found else f"of type {type(operand).__name__}"
+        raise TypeError(f"operand {index} is {what}, but this call takes {framework} arrays: convert it")
+
+
+def check_device(index: int, platform: str) -> None:
+    """Refuses an operand on any platform but "cpu"."""
+    if platform != "cpu":
+        raise TypeError(f"operand {index} is on the device '{platform}', but tn takes arrays on the CPU only")
+
+
+def check_type(index: int, name: str, known: tuple[str, ...] = INEXACT_TYPES + INTEGER_TYPES) -> None:
+    """Refuses an operand whose type, by its name in NumPy, is not among the `known` ones."""
+    if name not in known:
+        raise TypeError(f"operand {index} has the type {name}, which tn lacks here: use {', '.join(known)}")
+
+
+def refuse_keywords(module: str, **is_given: bool) -> None:
+    """Refuses the first keyword of `tn`'s own function that was given, but that `module` cannot honour."""
+    for keyword, given in is_given.items():
+        if given:
+            raise TypeError(f"{module} cannot honour this value of '{keyword}': it is for NumPy arrays only")
+
+
+def check_ellipsis(expression: Expression, ranks: Iterable[int], optimize: Any) -> None:
+    """NumPy's rule for `einsum`: it sums an ellipsis that the output lacks only if `optimize` is on."""
+    if optimize is False and expression.sums_ellipsis(ranks):
+        raise ValueError("the output has no '...' for the operands' further axes; optimize=True sums them")
+
+
+def tensordot_labels(shape_a: Any, shape_b: Any, axes: Any) -> tuple[list[int], list[int], list[int]]:
+    """The labels of `a`, of `b` and of the result in `tensordot(a, b, axes)`."""
+    if isinstance(axes, (int, np.integer)):
+        axes = range(-axes, 0), range(axes)
+    axes_a, axes_b = axes
+    summed_a = _axes(axes_a, len(shape_a))
+    summed_b = _axes(axes_b, len(shape_b))
+    extents_a = [shape_a[axis] for axis in summed_a]
+    extents_b = [shape_b[axis] for axis in summed_b]
+    if extents_a != extents_b:
+        raise ValueError(f"the summed axes have extents {extents_a} in a, but {extents_b} in b")
+    shared = dict(zip(summed_b, summed_a, strict=True))
+    left = list(range(len(shape_a)))
+    right = [shared.get(axis, len(shape_a) + axis) for axis in range(len(shape_b))]
+    return left, right, [label for label in left + right if label not in summed_a]
+
+
+def _axes(given: Any, rank: int) -> list[int]:
+    is_many = isinstance(given, (list, tuple, range)) or (not isinstance(given, int) and np.iterable(given))
+    axes = [operator.index(axis) for axis in (given if is_many else [given])]
+    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+        raise ValueError(f"{axes} are not distinct axes of an array of rank {rank}")
+    return [axis % rank for axis in axes]
