@@ -13,6 +13,9 @@ _TYPE_LETTERS = "bhilqBHILQfdFD"
 def as_array(operand: Any) -> Array:
     """The operand as a NumPy array, without a copy if it is an array of any library on the CPU."""
     if not isinstance(operand, np.ndarray) and hasattr(operand, "__dlpack__"):
+        if hasattr(operand, "resolve_neg"):
+            # DLPack cannot say that PyTorch has put off a conjugation or a negation.
+            operand = operand.resolve_conj().resolve_neg()
         return np.from_dlpack(operand)
     return np.asarray(operand)
 

@@ -35,6 +35,7 @@ def einsum(
     An ellipsis that the output lacks is summed, unless `optimize` is `False`.
 
     `semiring` says what a sum and a product are: "max-plus", "min-plus", "log-sum-exp" or "boolean".
+    A call on tensors that require a gradient, or on JAX's tracers, is handed on to `tn.torch` or `tn.jax`.
     """
     is_ordinary = semiring == "sum-product"
     is_plain = out is None and dtype is None and order == "K" and casting == "safe" and type(optimize) is bool
@@ -44,7 +45,9 @@ def einsum(
     is_plain = is_plain and len(arguments) > 1 and isinstance(arguments[1], np.ndarray)
     if is_plain and is_ordinary and (plain := _tn.plain_einsum(arguments)) is not None:
         return plain if plain.ndim else plain[()]
-    if module := handler(arguments):
+
+    expression, operands = split_arguments(arguments)
+    if module := handler(operands):
         return module.einsum(
             *arguments,
             out=out,
@@ -54,8 +57,6 @@ def einsum(
             optimize=optimize,
             semiring=semiring,
         )
-
-    expression, operands = split_arguments(arguments)
     arrays, search = [as_array(operand) for operand in operands], search_settings(optimize, expression)
     if not arrays:
         raise ValueError("einsum needs at least one operand")

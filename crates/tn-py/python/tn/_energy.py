@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from ._angles import Values, ordered_values
 from ._arrays import Array
@@ -13,6 +14,9 @@ from ._request import Request
 from ._turns import Turns
 
 Method = Literal["light_cones", "state_vector"]
+
+LIVING: "WeakValueDictionary[int, Energy]" = WeakValueDictionary()
+"""Every energy by its `id`, which can stand for it in a framework's graph."""
 
 
 class Energy:
@@ -33,11 +37,13 @@ class Energy:
         with self._progress:
             self._native = circuit._native.energy(observable.native(), method, settings)
         self._method = self._native.method()
+        self._parameters = self._circuit._native.parameters()
+        LIVING[id(self)] = self
 
     @property
     def parameters(self) -> list[str]:
         """The names of the parameters, in the order of the values and of the gradient."""
-        return self._circuit._native.parameters()
+        return list(self._parameters)
 
     @property
     def method(self) -> Method:

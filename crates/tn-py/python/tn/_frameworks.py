@@ -16,28 +16,50 @@ from ._expression import Expression
 INEXACT_TYPES = ("float32", "float64", "complex64", "complex128")
 INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 
+_NOT_IN_NUMPY = ("bfloat16", "complex32", "float8", "float4")
+# DLPack's numbers for the kinds of device. NumPy reads the CPU's memory, and pinned or managed memory.
+_HOST_MEMORY = (1, 3, 11, 13)
+_GPUS = {2: "cuda", 8: "metal", 10: "rocm"}
+
 
 def handler(operands: Iterable[Any]) -> ModuleType | None:
     """`tn.torch` or `tn.jax` if an operand is one that NumPy cannot stand for, else `None`.
 
-    Those are tensors that require a gradient or are wrapped by `torch.func`, JAX's tracers, and
-    tensors that are not on the CPU. Anything that is no array, such as a list of labels, is passed over.
+    Those are tensors that require a gradient or are wrapped by `torch.func`, and JAX's tracers. An array
+    on a GPU, or of a type that NumPy lacks too, is a `TypeError`. Anything that is no array is passed over.
     """
-    for operand in operands:
+    for index, operand in enumerate(operands):
         if isinstance(operand, np.ndarray):
             continue
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(operand, torch.Tensor):
-            is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
-            if operand.requires_grad or not operand.is_cpu or is_wrapped(operand):
+            if operand.requires_grad or not operand.is_cpu or _is_wrapped(torch, operand):
                 from . import torch as tn_torch
 
                 return tn_torch
+            _check_numpy_has(index, operand)
         elif (jax := sys.modules.get("jax")) is not None and isinstance(operand, jax.core.Tracer):
             from . import jax as tn_jax
 
             return tn_jax
+        elif hasattr(operand, "__dlpack_device__"):
+            if (kind := int(operand.__dlpack_device__()[0])) not in _HOST_MEMORY:
+                check_device(index, _GPUS.get(kind, f"DLPack {kind}"))
+            _check_numpy_has(index, operand)
     return None
+
+
+def _check_numpy_has(index: int, operand: Any) -> None:
+    name = str(getattr(operand, "dtype", "")).removeprefix("torch.")
+    if name.startswith(_NOT_IN_NUMPY):
+        check_type(index, name)
+
+
+def _is_wrapped(torch: Any, tensor: Any) -> bool:
+    """Whether a tensor belongs to a transform of `torch.func`. The compiler cannot ask that of one tensor."""
+    if torch.compiler.is_compiling():
+        return bool(torch._C._are_functorch_transforms_active())
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def framework_of(operand: Any) -> str | None:

@@ -1,0 +1,46 @@
+"""A contraction's text as a constant of a compiled graph. Importing this imports PyTorch's compiler."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .._differentiable import Contraction
+from .._expression import Expression
+from .._search import search_settings
+
+# With one of these, the plan is fetched while the text is made, so the text holds for those shapes alone.
+_PLAN_SOURCES = ("finder", "plan_file", "cache")
+
+
+def constant_text(expression: Expression, shapes: Sequence[Any], optimize: Any, options: Any) -> str:
+    """The text, for which the compiler specialises on the ranks, and on the extents only if it must."""
+    source, names = _fixed(expression.source), _fixed(expression.names)
+    optimize, options = _fixed(optimize), _fixed(options)
+    if _needs_extents(optimize):
+        return _text(source, names, [_fixed(list(shape)) for shape in shapes], optimize, options)
+    return _text(source, names, [[1] * len(shape) for shape in shapes], optimize, options)
+
+
+def _fixed(value: Any) -> Any:
+    """The value with plain integers in place of those that the compiler has made symbolic."""
+    if isinstance(value, list):
+        return [_fixed(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(_fixed(item) for item in value)
+    if isinstance(value, dict):
+        return {key: _fixed(item) for key, item in value.items()}
+    is_integer = isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool)
+    return operator.index(value) if is_integer else value
+
+
+@torch.compiler.assume_constant_result
+def _needs_extents(optimize: Any) -> bool:
+    search = search_settings(optimize)
+    return any(search.get(name) is not None for name in _PLAN_SOURCES)
+
+
+@torch.compiler.assume_constant_result
+def _text(source: Any, names: Any, shapes: Any, optimize: Any, options: Any) -> str:
+    return Contraction.of(Expression(source, names), shapes, optimize, options).text()
