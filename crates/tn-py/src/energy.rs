@@ -1,5 +1,7 @@
 //! Observables, and their expectation values as functions of a circuit's parameters.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -42,10 +44,22 @@ impl Observable {
     }
 }
 
+/// An energy that Python shares with XLA's threads.
+pub(crate) struct SharedEnergy(Mutex<tn_circuit::Energy>);
+
+impl SharedEnergy {
+    /// Waits for a turn. The GIL must not be held, since the thread whose turn it is may need it.
+    pub(crate) fn turn(&self) -> MutexGuard<'_, tn_circuit::Energy> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// The engine of `tn.Energy`, which lets one thread in at a time.
 #[pyclass(module = "tn._tn")]
 pub(crate) struct Energy {
-    energy: tn_circuit::Energy,
+    energy: Arc<SharedEnergy>,
+    method: EnergyMethod,
+    xla_key: Option<String>,
     /// These report to the watch.
     options: NetworkOptions,
     watch: Watch,
@@ -71,18 +85,25 @@ impl Energy {
             Some(method) => circuit.energy_by(method, &observable.0, &options),
             None => circuit.energy(&observable.0, &options),
         })?;
-        Ok(Self { energy, options: options.network_options().clone(), watch })
+        let method = energy.method();
+        let energy = Arc::new(SharedEnergy(Mutex::new(energy)));
+        Ok(Self { energy, method, xla_key: None, options: options.network_options().clone(), watch })
     }
 }
 
 #[pymethods]
 impl Energy {
     fn method(&self) -> &'static str {
-        self.energy.method().name()
+        self.method.name()
+    }
+
+    /// The name under which XLA's handlers find this energy, for as long as it lives.
+    fn xla_key(&mut self) -> &str {
+        self.xla_key.get_or_insert_with(|| crate::xla::publish_energy(&self.energy))
     }
 
     fn value(&mut self, py: Python<'_>, values: Vec<f64>) -> Result<f64> {
-        self.watch.run(py, || self.energy.value(&values, &self.options))
+        self.watch.run(py, || self.energy.turn().value(&values, &self.options))
     }
 
     fn value_and_gradient<'py>(
@@ -91,7 +112,7 @@ impl Energy {
         values: Vec<f64>,
     ) -> Result<(f64, Bound<'py, PyArray1<f64>>)> {
         let (value, gradient) =
-            self.watch.run(py, || self.energy.value_and_gradient(&values, &self.options))?;
+            self.watch.run(py, || self.energy.turn().value_and_gradient(&values, &self.options))?;
         Ok((value, PyArray1::from_vec(py, gradient)))
     }
 }

@@ -17,6 +17,7 @@ mod options;
 mod plan;
 mod task;
 mod watch;
+mod xla;
 
 use pyo3::prelude::*;
 
@@ -46,6 +47,8 @@ mod module {
     use crate::plan::{Info, PlanCache, plan, plan_for_device};
     #[pymodule_export]
     use crate::task::is_finite;
+    #[pymodule_export]
+    use crate::xla::xla_handlers;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

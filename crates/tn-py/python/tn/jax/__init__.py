@@ -1,0 +1,1 @@
+"""tn inside JAX: contractions, decompositions and energies under `jit`, `grad`, `jvp` and `vmap`."""
