@@ -5,6 +5,7 @@ mod array;
 mod builder;
 mod circuit;
 mod decompose;
+mod differentiable;
 mod einsum;
 mod energy;
 mod error;
@@ -29,6 +30,8 @@ mod module {
     use crate::circuit::Circuit;
     #[pymodule_export]
     use crate::decompose::decompose;
+    #[pymodule_export]
+    use crate::differentiable::{Differentiable, numbered_modes};
     #[pymodule_export]
     use crate::einsum::{contract, plain_einsum, rearranged};
     #[pymodule_export]

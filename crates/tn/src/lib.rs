@@ -37,8 +37,8 @@ pub use decompose::{
 pub use device::Device;
 pub use error::{Error, Result};
 pub use exec::{
-    Blocking, ComputeType, DeviceId, Executable, NetworkOptions, Operand, Progress, Resources, RunProgress,
-    Scaled, SliceSet, StepReport, Task, Workspace,
+    Blocking, ComputeType, Convention, DeviceId, Differentiable, Executable, NetworkOptions, Operand,
+    Progress, Resources, RunProgress, Scaled, SliceSet, StepReport, Task, Workspace,
 };
 pub use job::{Job, JobOptions};
 pub use network::{

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from . import _tn
-from ._arrays import Array
 from ._expression import Expression, Name, Source
 from ._options import NetworkLike, Settings, network_settings
 from ._search import Optimize, search_settings
+
+Differentiable = _tn.Differentiable
 
 Shapes = Sequence[Sequence[int]]
 _Shapes = tuple[tuple[int, ...], ...]
@@ -25,6 +26,9 @@ _KEPT_COMPILED = 128
 # These options hold objects of one process, which the text of a contraction cannot.
 _LIVE_NETWORK_OPTIONS = ("handle", "logger", "allocator", "progress")
 _LIVE_SEARCH_OPTIONS = ("finder", "plan_file", "cache")
+# A contraction may be compiled again between its two passes. The tape only holds if the plan is the same,
+# which a search that watches the clock does not promise.
+_PLANS = _tn.PlanCache()
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class Contraction:
 
 def compiled(
     contraction: Contraction, shapes: Shapes, dtype: str, wanted: tuple[bool, ...]
-) -> "Differentiable":
+) -> Differentiable:
     """The passes for operands of these shapes and this type, with gradients for the `wanted` ones."""
     return _compiled(contraction, _as_tuples(shapes), dtype, tuple(wanted))
 
@@ -98,9 +102,9 @@ def compiled(
 @lru_cache(_KEPT_COMPILED)
 def _compiled(
     contraction: Contraction, shapes: _Shapes, dtype: str, wanted: tuple[bool, ...]
-) -> "Differentiable":
+) -> Differentiable:
     settings = json.loads(contraction.settings or "{}")
-    search = settings.get("search", {})
+    search = settings.get("search", {}) | {"cache": _PLANS}
     if "slices" in search:
         search["slices"] = [tuple(piece) for piece in search["slices"]]
     source: Source = ([list(modes) for modes in contraction.inputs], list(contraction.output))
@@ -121,7 +125,7 @@ def _hashable(source: Source) -> Any:
 @lru_cache(_KEPT_EXPRESSIONS)
 def _bound(source: Any, shapes: _Shapes) -> tuple[Contraction, list[Name]]:
     """The contraction with no settings, and the label of each of its modes."""
-    inputs, output, labels = _numbered_modes(source, shapes)
+    inputs, output, labels = _tn.numbered_modes(source, shapes)
     return Contraction(_as_tuples(inputs), tuple(output)), labels
 
 
@@ -172,70 +176,3 @@ def _plain_network(options: NetworkLike) -> Settings:
         if settings[name] is not None:
             raise ValueError(f"the option {name} cannot be used in a contraction that a framework records")
     return {name: value for name, value in settings.items() if value is not None and name != "blocking"}
-
-
-def _numbered_modes(source: Any, shapes: _Shapes) -> tuple[list[list[int]], list[int], list[Name]]:
-    terms = _tn.plan(source, shapes, "float64", {}, {"path": [(0, 1)] * (len(shapes) - 1)}).input_modes()
-    axes = [name for term in terms for name in term]
-    labels = list(dict.fromkeys(axes))
-    spread = [name for name in labels if str(name).startswith("...")]
-    spread.sort(key=lambda name: int(str(name)[3:]))
-    if isinstance(source, str):
-        _, arrow, letters = source.replace(" ", "").replace("...", ".").partition("->")
-        written = ["..." if letter == "." else letter for letter in letters] if arrow else None
-    else:
-        written = source[1]
-    if written is None:
-        written = ["...", *sorted(name for name in labels if axes.count(name) == 1 and name not in spread)]
-    output = [name for label in written for name in (spread if label == "..." else [label])]
-    return [[*map(labels.index, term)] for term in terms], [*map(labels.index, output)], labels
-
-
-class Differentiable:
-    """A planned contraction and its reverse pass, which repeats the forward one, so the tape is empty."""
-
-    def __init__(
-        self,
-        source: Source,
-        shapes: Shapes,
-        dtype: str,
-        wanted: Sequence[bool],
-        network: Settings,
-        search: Settings,
-    ) -> None:
-        if any(wanted) and np.dtype(dtype).kind not in "fc":
-            raise TypeError(f"gradients need floating operands, not {dtype}")
-        found = _tn.plan_for_device(source, shapes, dtype, network, search)
-        self._plan = {"path": found.path(), "slices": found.slices() or None}
-        self._source, self._dtype, self._wanted, self._options = source, dtype, wanted, network
-        plain, _ = _bound(_hashable(source), _as_tuples(shapes))
-        self.output_shape = plain.output_shape(shapes)
-        self.tape_size = 0
-
-    def _network(self, arrays: Sequence[Array], threads: int | None) -> _tn.Network:
-        options = dict(self._options)
-        options["handle"] = [_tn.Device(options.pop("device_id", "simd"), threads)]
-        marks: list[tuple[bool, ...]] = [(False, False, bool(mark)) for mark in self._wanted]
-        network = _tn.Network(self._source, list(arrays), marks, options)
-        network.contract_path(self._plan)
-        return network
-
-    def forward(self, arrays: Sequence[Array], threads: int | None = None) -> tuple[Array, Array]:
-        """The packed result and the flat tape."""
-        return self._network(arrays, threads).contract(None), np.empty(0, self._dtype)
-
-    def backward(
-        self,
-        arrays: Sequence[Array],
-        tape: Array,
-        cotangent: Array,
-        conjugate: bool,
-        threads: int | None = None,
-    ) -> list[Array]:
-        """The packed gradients of the wanted operands: PyTorch's with `conjugate`, and else JAX's."""
-        if not any(self._wanted):
-            return []
-        flips = not conjugate and cotangent.dtype.kind == "c"
-        found = self._network(arrays, threads).gradients(np.asarray(cotangent.conj()) if flips else cotangent)
-        gradients = [gradient for gradient in found if gradient is not None]
-        return [np.conjugate(gradient, out=gradient) for gradient in gradients] if flips else gradients

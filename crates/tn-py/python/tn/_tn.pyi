@@ -30,6 +30,7 @@ def decompose(
     device: Device,
     contraction: tuple[Settings, Settings] | None,
 ) -> tuple[Array, Array | None, Array, tuple[int, int, float] | None]: ...
+def numbered_modes(expression: Source, shapes: _Shapes) -> tuple[list[list[int]], list[int], list[Name]]: ...
 def rearranged(expression: Source, array: Array) -> Array | None: ...
 def contract(
     expression: Source, arrays: list[Array], optimizer: Settings, out: Array | None, semiring: str
@@ -84,6 +85,31 @@ class Network:
     def gradients(self, cotangent: Array) -> list[Array | None]: ...
     def run_request(self, request: Settings) -> list[tuple[Array, int]]: ...
     def release_workspace(self) -> None: ...
+
+@final
+class Differentiable:
+    def __new__(
+        cls,
+        expression: Source,
+        shapes: _Shapes,
+        dtype: str,
+        wanted: Sequence[bool],
+        network: Settings,
+        optimizer: Settings,
+    ) -> Differentiable: ...
+    @property
+    def output_shape(self) -> tuple[int, ...]: ...
+    @property
+    def tape_size(self) -> int: ...
+    def forward(self, arrays: Sequence[Array], threads: int | None = None) -> tuple[Array, Array]: ...
+    def backward(
+        self,
+        arrays: Sequence[Array],
+        tape: Array,
+        cotangent: Array,
+        conjugate: bool,
+        threads: int | None = None,
+    ) -> list[Array]: ...
 
 @final
 class Builder:

@@ -1,6 +1,7 @@
 //! What one run is asked for.
 
 use smallvec::SmallVec;
+use tn_backend::View;
 use tn_plan::Structure;
 
 use super::Operand;
@@ -51,7 +52,13 @@ impl<'a> Task<'a> {
     }
 
     pub(crate) fn call<'c>(&'c self, operands: &'c [Operand<'c>]) -> Call<'c> {
-        Call { operands, cotangent: self.cotangent.as_ref(), value: self.value, scaled: self.scaled }
+        Call {
+            operands,
+            cotangent: self.cotangent.as_ref(),
+            value: self.value,
+            scaled: self.scaled,
+            tape: &[],
+        }
     }
 }
 
@@ -64,12 +71,14 @@ pub(crate) struct Call<'c> {
     /// Whether the result is wanted.
     pub value: bool,
     pub scaled: bool,
+    /// The entries of a tape, if the executable reads one.
+    pub tape: &'c [View<'c>],
 }
 
 impl<'c> Call<'c> {
     /// The call for the plain result.
     pub(crate) fn value(operands: &'c [Operand<'c>]) -> Self {
-        Self { operands, cotangent: None, value: true, scaled: false }
+        Self { operands, cotangent: None, value: true, scaled: false, tape: &[] }
     }
 
     /// The operands, and then the cotangent.

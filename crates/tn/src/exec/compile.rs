@@ -96,6 +96,11 @@ pub(super) struct Tuning {
 }
 
 impl Tuning {
+    /// What the backend asks for, with one slice at a time.
+    pub(super) fn preferred(source: &Source) -> Self {
+        Self::candidates(source, 1).next().expect("every backend has a candidate")
+    }
+
     /// The candidates for a backend: first what it asks for, and last what every backend can run.
     pub(super) fn candidates(source: &Source, workers: usize) -> impl Iterator<Item = Self> + use<> {
         let info = source.backend().info();
@@ -107,7 +112,8 @@ impl Tuning {
             fused = fused.one_thread_per_slice();
         }
         // A scaled run rescales between stages, and a whole subtree would leave the range before its end.
-        if source.spec.scaled {
+        // Forks run first, so they could read an entry of a tape before it is written.
+        if source.spec.scaled || source.spec.records() {
             fused = fused.without_forks();
         }
         let targets = [
@@ -175,7 +181,7 @@ impl Code {
     }
 
     /// Everything but the prepared steps.
-    fn scheduled(source: &Source, tuning: Tuning) -> Result<Self> {
+    pub(super) fn scheduled(source: &Source, tuning: Tuning) -> Result<Self> {
         let Source { plan, spec, sum_dtype, .. } = source;
         let structure = plan.structure();
         let dtype = source.setting.compute;
@@ -188,7 +194,7 @@ impl Code {
         let pieces = room_if(spec.scaled || *sum_dtype != dtype, &extents, dtype)?;
         let sums = room_if(tuning.workers > 1, structure.extents(), *sum_dtype)?;
         let written = if pieces.is_empty() { &sums } else { &pieces };
-        let schedule = spec.graph(plan, &extents, &staging, written).schedule(&tuning.target);
+        let schedule = spec.tree(plan, &extents, &staging, written).into_graph().schedule(&tuning.target);
         let schedule = schedule.map_err(|error| Error::Network(error.to_string()))?;
 
         let inputs =
@@ -258,6 +264,7 @@ impl Code {
             semiring: source.setting.semiring,
             arena_len: self.schedule.arena_len(),
             scaled: source.spec.scaled,
+            pauses_at_outputs: source.spec.records(),
             on_one_thread: source.setting.is_on_one_thread
                 || (phase == Phase::Slice && self.tuning.workers > 1),
             short,

@@ -4,6 +4,8 @@ use smallvec::SmallVec;
 use tn_plan::Plan;
 use tn_plan::schedule::{Graph, Phase, Value};
 
+use super::differentiable::Tape;
+
 /// The (mode, stride) pairs of a tensor that the graph reads or writes.
 pub(super) type Axes = SmallVec<[(usize, isize); 6]>;
 
@@ -22,28 +24,41 @@ pub(super) struct Tree<'a> {
     extents: &'a [usize],
     /// The operands, then each pair's result.
     values: Vec<Value>,
+    cotangent: Option<Value>,
     /// The modes of each pair's result.
     modes: Vec<Vec<usize>>,
 }
 
 impl<'a> Tree<'a> {
-    /// `extents` are those of the modes within one slice.
-    pub(super) fn new(plan: &'a Plan, extents: &'a [usize], operands: &[Input]) -> Self {
-        let modes = plan.intermediate_modes();
+    /// `extents` are those of the modes within one slice, and `inputs` the operands and any cotangent.
+    ///
+    /// Each entry of a tape becomes a further input. Without a cotangent, it is an output too.
+    pub(super) fn new(plan: &'a Plan, extents: &'a [usize], inputs: &[Input], tape: Option<&Tape>) -> Self {
+        let (operands, cotangent) = inputs.split_at(plan.structure().num_operands());
         let mut tree = Self {
             plan,
             graph: Graph::new(extents),
             extents,
             values: Vec::with_capacity(2 * operands.len()),
-            modes,
+            cotangent: None,
+            modes: plan.intermediate_modes(),
         };
         for operand in operands {
             let value = tree.input(operand);
             tree.values.push(value);
         }
-        for &[a, b] in plan.pairs() {
-            let keep = &tree.modes[tree.values.len() - operands.len()];
-            tree.values.push(tree.graph.contract(tree.values[a], tree.values[b], keep));
+        tree.cotangent = cotangent.first().map(|cotangent| tree.input(cotangent));
+        let mut entries = tape.into_iter().flat_map(Tape::entries).peekable();
+        for (step, &[a, b]) in plan.pairs().iter().enumerate() {
+            let mut value = tree.graph.contract(tree.values[a], tree.values[b], &tree.modes[step]);
+            if let Some(entry) = entries.next_if(|entry| entry.step == step) {
+                if cotangent.is_empty() {
+                    tree.graph.output(value, entry.axes.iter().copied());
+                }
+                // A call with a tape conjugates all of its operands or none, and so all of their products.
+                value = tree.graph.input(entry.axes.iter().copied(), operands[0].conj, Phase::Run);
+            }
+            tree.values.push(value);
         }
         tree
     }
@@ -63,17 +78,22 @@ impl<'a> Tree<'a> {
         self.graph.output(self.values[self.values.len() - 1], axes);
     }
 
-    /// Adds the cotangent as the next input, and an output for each (operand, axes) pair: the
-    /// cotangent contracted with all the other operands.
-    pub(super) fn reverse(&mut self, cotangent: &Input, wanted: Vec<(usize, Axes)>) {
+    /// Adds a copy of a step's result as the next output, so that the result is stored whole, and returns it.
+    pub(super) fn expose(&mut self, step: usize) -> Value {
+        let value = self.values[self.plan.structure().num_operands() + step];
+        // Only the schedule of such a graph is used, so the copy's strides do not matter.
+        self.graph.output(value, self.modes[step].iter().map(|&mode| (mode, 1)));
+        value
+    }
+
+    /// Adds an output for each (operand, axes) pair: the cotangent contracted with all the other operands.
+    /// Without a cotangent, it does nothing.
+    pub(super) fn reverse(&mut self, wanted: Vec<(usize, Axes)>) {
+        let Some(cotangent) = self.cotangent else { return };
         let operands = self.plan.structure().num_operands();
-        let mut needed = vec![false; self.values.len()];
-        wanted.iter().for_each(|&(operand, _)| needed[operand] = true);
-        for (step, &[a, b]) in self.plan.pairs().iter().enumerate() {
-            needed[operands + step] = needed[a] || needed[b];
-        }
+        let needed = needing_adjoints(self.plan, wanted.iter().map(|&(operand, _)| operand));
         // The root keeps the cotangent; every other entry that is read is set by its parent first.
-        let mut adjoints = vec![self.input(cotangent); self.values.len()];
+        let mut adjoints = vec![cotangent; self.values.len()];
         for (step, &[a, b]) in self.plan.pairs().iter().enumerate().rev() {
             for (child, sibling) in [(a, b), (b, a)].into_iter().filter(|&(child, _)| needed[child]) {
                 let parent = adjoints[operands + step];
@@ -90,4 +110,14 @@ impl<'a> Tree<'a> {
     pub(super) fn into_graph(self) -> Graph {
         self.graph
     }
+}
+
+/// For each operand, and then each pair's result, whether it is or depends on a wanted operand.
+pub(super) fn needing_adjoints(plan: &Plan, wanted: impl Iterator<Item = usize>) -> Vec<bool> {
+    let mut needed = vec![false; plan.structure().num_operands()];
+    wanted.for_each(|operand| needed[operand] = true);
+    for &[a, b] in plan.pairs() {
+        needed.push(needed[a] || needed[b]);
+    }
+    needed
 }

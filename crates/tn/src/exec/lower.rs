@@ -46,6 +46,8 @@ pub(super) struct Segment {
     pub steps: usize,
     /// Multiply-adds.
     pub work: f64,
+    /// Whether its last stage writes an output.
+    pub ends_with_output: bool,
     /// In a scaled run, where a segment is one stage, there is one for each step.
     pub flows: Vec<Flow>,
 }
@@ -57,6 +59,8 @@ pub(super) struct Translator<'a> {
     pub semiring: Semiring,
     pub arena_len: usize,
     pub scaled: bool,
+    /// Whether a segment ends once it has written an output, which the next can then take as an input.
+    pub pauses_at_outputs: bool,
     pub on_one_thread: bool,
     /// (mode, extent) for the modes that are shorter than they were scheduled.
     pub short: &'a [(usize, usize)],
@@ -98,10 +102,15 @@ impl Translator<'_> {
         let most_work = SEGMENT_WORK / term_cost(self.semiring);
         let mut segments = Vec::new();
         while !stages.is_empty() {
-            let (mut count, mut work) = (0, 0.0);
+            let (mut count, mut work, mut ends_with_output) = (0, 0.0, false);
             while count < stages.len() && (count == 0 || (work < most_work && !self.scaled)) {
                 work += steps_of(&stages[count]).map(work_of).sum::<f64>();
+                ends_with_output =
+                    steps_of(&stages[count]).any(|step| matches!(step.result, Place::Output(_)));
                 count += 1;
+                if ends_with_output && self.pauses_at_outputs {
+                    break;
+                }
             }
             let (own_stages, later_stages) = stages.split_at(count);
             let program = self.program(own_stages)?;
@@ -110,7 +119,7 @@ impl Translator<'_> {
             let Some(runner) = self.runner(&program, own_variants)? else { return Ok(None) };
             let scaled_steps = own_stages.iter().filter(|_| self.scaled).flat_map(steps_of);
             let flows = scaled_steps.map(|step| self.flow(step)).collect::<Result<_>>()?;
-            segments.push(Segment { runner, steps, work, flows });
+            segments.push(Segment { runner, steps, work, ends_with_output, flows });
             stages = later_stages;
             variants = later_variants;
         }

@@ -7,6 +7,7 @@
 //! | `spec` | the strides and marks that an executable is compiled for |
 //! | `graph`, `compile`, `lower`, `fallback` | from a plan to programs that a backend has prepared |
 //! | `sums`, `run`, `parallel` | from operands to outputs, slice by slice |
+//! | `differentiable` | a forward pass that keeps a tape, and the reverse pass that reads it |
 //! | `rows` | networks whose operands share rows |
 //! | `scale`, `exact` | results beyond the range of the element type |
 //! | `semiring` | what differs when the sum and the product are not the ordinary ones |
@@ -16,6 +17,7 @@
 mod call;
 mod checks;
 mod compile;
+mod differentiable;
 mod exact;
 mod executable;
 mod fallback;
@@ -42,6 +44,7 @@ mod workspace;
 pub(crate) use self::call::Call;
 pub use self::call::Task;
 pub(crate) use self::checks::check_count;
+pub use self::differentiable::{Convention, Differentiable};
 pub(crate) use self::exact::value_modulo;
 pub use self::executable::Executable;
 pub(crate) use self::monitor::Monitor;

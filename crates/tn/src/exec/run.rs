@@ -170,6 +170,7 @@ impl<'p> Pass<'p> {
         for number in 0..shared.source.spec.inputs.len() {
             inputs.push(shared.input(number)?);
         }
+        inputs.extend(shared.call.tape.iter().map(View::reborrow));
         Ok(Self { shared, worker, inputs, ranges: Vec::new(), underflowed: SliceSet::default() })
     }
 

@@ -1,17 +1,19 @@
 //! Everything about a call, short of its data, that prepared steps depend on.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use tn_backend::{DType, Layout};
-use tn_plan::schedule::Graph;
 use tn_plan::{Plan, Structure};
 
 use super::call::Role;
+use super::differentiable::Tape;
 use super::graph::{Axes, Input, Tree};
 use super::{Call, Setting};
 use crate::Result;
 
 /// Every tensor in a shared buffer starts on a cache line.
-const ALIGN_BYTES: usize = 64;
+pub(super) const ALIGN_BYTES: usize = 64;
 
 type Strides = SmallVec<[isize; 6]>;
 
@@ -42,6 +44,8 @@ pub(crate) struct CallSpec {
     /// The strides of the result, if it goes into a tensor of the caller's that is not packed.
     pub(super) destination: Option<Strides>,
     pub(super) scaled: bool,
+    /// The intermediates that a call for gradients reads, and that any other call writes.
+    pub(super) tape: Option<Arc<Tape>>,
 }
 
 /// How each input of a call is read, as the fields of an [`InputSpec`].
@@ -95,6 +99,7 @@ impl CallSpec {
             outputs: call.roles().map(|role| OutputSpec::new(structure, role)).collect::<Result<_>>()?,
             destination: unless_packed(destination).map(Into::into),
             scaled: call.scaled,
+            tape: None,
         })
     }
 
@@ -106,7 +111,26 @@ impl CallSpec {
             outputs: vec![OutputSpec::new(structure, Role::Result)?],
             destination: None,
             scaled: false,
+            tape: None,
         })
+    }
+
+    /// That of a call for the gradients of the `wanted` among packed operands, which need not exist yet.
+    pub(super) fn of_gradients_without_data(
+        structure: &Structure,
+        setting: &Setting,
+        wanted: &[usize],
+    ) -> Result<Self> {
+        let mut spec = Self::without_data(structure, setting)?;
+        spec.inputs.iter_mut().for_each(|input| input.conj = setting.compute.is_complex());
+        spec.inputs.push(InputSpec::packed(&structure.output_shape(), setting.compute == setting.dtype)?);
+        let gradients = wanted.iter().map(|&operand| OutputSpec::new(structure, Role::Operand(operand)));
+        Ok(Self { outputs: gradients.collect::<Result<_>>()?, ..spec })
+    }
+
+    /// Whether its steps write a tape.
+    pub(super) fn records(&self) -> bool {
+        self.tape.is_some() && self.outputs.iter().all(|output| output.role == Role::Result)
     }
 
     /// That of the call for gradients that may follow `call`. Its cotangent is taken to be packed, and
@@ -174,13 +198,13 @@ impl CallSpec {
 
     /// The contractions of one slice with these extents. An input that has a place in `staging` is
     /// read there, and an output that has one in `written` is written there.
-    pub(super) fn graph(
+    pub(super) fn tree<'a>(
         &self,
-        plan: &Plan,
-        extents: &[usize],
+        plan: &'a Plan,
+        extents: &'a [usize],
         staging: &Packing,
         written: &Packing,
-    ) -> Graph {
+    ) -> Tree<'a> {
         let structure = plan.structure();
         let axes = |role: Role, strides: &[isize]| -> Axes {
             role.modes(structure).map(|(axis, mode)| (mode, strides[axis])).collect()
@@ -191,8 +215,7 @@ impl CallSpec {
             Input { axes, conj: input.conj, constant: input.constant }
         };
         let inputs: Vec<Input> = self.inputs.iter().enumerate().map(input).collect();
-        let (operands, cotangent) = inputs.split_at(structure.num_operands());
-        let mut tree = Tree::new(plan, extents, operands);
+        let mut tree = Tree::new(plan, extents, &inputs, self.tape.as_deref());
         let mut gradients = Vec::new();
         for (number, output) in self.outputs.iter().enumerate() {
             let strides = written.get(number).map(Layout::strides).or(self.destination.as_deref());
@@ -202,10 +225,8 @@ impl CallSpec {
                 Role::Operand(operand) => gradients.push((operand, axes)),
             }
         }
-        if let [cotangent] = cotangent {
-            tree.reverse(cotangent, gradients);
-        }
-        tree.into_graph()
+        tree.reverse(gradients);
+        tree
     }
 }
 

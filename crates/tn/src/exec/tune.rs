@@ -75,7 +75,7 @@ impl StepCost {
 }
 
 /// The product of the extents of some axes, chosen by which of `a`, `b` and the result have them.
-fn volume(step: &schedule::Step, is_counted: impl Fn([bool; 3]) -> bool) -> f64 {
+pub(super) fn volume(step: &schedule::Step, is_counted: impl Fn([bool; 3]) -> bool) -> f64 {
     let axes = step.axes.iter().filter(|axis| is_counted(axis.strides.map(|stride| stride != 0)));
     axes.map(|axis| axis.extent as f64).product()
 }

@@ -21,7 +21,7 @@ pub use self::accumulator::{Accumulator, PartialSum};
 pub use self::einsum::{Einsum, einsum, einsum_into, einsum_over};
 pub use self::einsum_cache::clear_einsum_cache;
 use self::planned::Planned;
-use self::planning::Search;
+pub(crate) use self::planning::Search;
 pub use self::planning::contract_path;
 use crate::exec::{Call, Setting, Settings, check_count, checked_range, slice_count, value_modulo};
 use crate::{

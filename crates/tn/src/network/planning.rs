@@ -44,7 +44,7 @@ pub fn contract_path(
 }
 
 /// What a search needs beside its own options.
-pub(super) struct Search<'s> {
+pub(crate) struct Search<'s> {
     pub structure: &'s Structure,
     /// One for each device. Plans are compiled for the first.
     pub settings: &'s [Setting],
@@ -71,6 +71,11 @@ impl Search<'_> {
             specs.push(CallSpec::of_gradients_after(self.structure, setting, call)?);
         }
         self.for_specs(&specs, options)
+    }
+
+    /// The plan of [`for_specs`](Self::for_specs), for a caller who compiles it in its own way.
+    pub(crate) fn info_for(&self, specs: &[CallSpec], options: &OptimizerOptions) -> Result<OptimizerInfo> {
+        Ok(self.for_specs(specs, options)?.info)
     }
 
     /// Finds a plan along which each of these calls keeps the memory limit.

@@ -103,7 +103,10 @@ impl MemoryMap {
         let mut most_work = None;
         let mut least_bytes = u64::MAX;
         loop {
-            let schedule = spec.graph(plan, &extents, &inputs, &outputs).schedule(&Target::new(number_bytes));
+            let schedule = spec
+                .tree(plan, &extents, &inputs, &outputs)
+                .into_graph()
+                .schedule(&Target::new(number_bytes));
             let schedule = schedule.map_err(|error| Error::Network(error.to_string()))?;
             let work = total_work(&schedule, source, &extents);
             if work > *most_work.get_or_insert(MOST_OVERHEAD * work + FREE_WORK) {

@@ -1,0 +1,78 @@
+//! The modelled time of a pass, with a price for the data that leaves the caches.
+
+use tn_plan::schedule::{Phase, Place, Step};
+
+use crate::Result;
+use crate::exec::Setting;
+use crate::exec::compile::{Code, Source, Tuning};
+use crate::exec::lower::steps_of;
+use crate::exec::tune::{StepCost, volume};
+
+/// Data of more than this many second-level caches is taken to lie in main memory, not in a shared cache.
+const SHARED_CACHES: f64 = 8.0;
+/// A byte in main memory adds this many times what the device's rate says. It was measured on two Ice Lake
+/// cores, between products on an intermediate of 64 MiB and the same in pieces of 4 MiB. A higher price
+/// has more computed again, and less stored.
+const MEMORY_PRICE: f64 = 3.0;
+/// The cache of a backend that declares none.
+const USUAL_CACHE_BYTES: usize = 1 << 20;
+
+/// What moving data costs on one device.
+pub(super) struct Traffic {
+    cache_bytes: f64,
+    seconds_per_byte: f64,
+}
+
+impl Traffic {
+    pub(super) fn of(setting: &Setting) -> Self {
+        let declared = setting.device.info().hints.cache_bytes;
+        Self {
+            cache_bytes: if declared > 0 { declared } else { USUAL_CACHE_BYTES } as f64,
+            seconds_per_byte: setting.rates().bytes_per_second.recip(),
+        }
+    }
+
+    /// The most bytes that stay in some cache.
+    pub(super) fn cached_bytes(&self) -> f64 {
+        SHARED_CACHES * self.cache_bytes
+    }
+
+    /// The time that it adds to write `bytes` and read them later, as a part of `total` bytes.
+    pub(super) fn storing_seconds(&self, bytes: f64, total: f64) -> f64 {
+        let price = match total {
+            _ if total <= self.cache_bytes => 0.0,
+            _ if total <= self.cached_bytes() => 1.0,
+            _ => MEMORY_PRICE,
+        };
+        2.0 * bytes * price * self.seconds_per_byte
+    }
+
+    /// The time that a step adds by touching tensors that fit no cache.
+    fn far_seconds(&self, step: &Step, element_bytes: f64) -> f64 {
+        let places = [Some(step.a), step.b, Some(step.result)];
+        let stored = (0..3).filter(|&operand| !matches!(places[operand], None | Some(Place::Scratch(_))));
+        let bytes = stored.map(|operand| volume(step, |held| held[operand]) * element_bytes);
+        let far: f64 = bytes.filter(|&bytes| bytes > self.cached_bytes()).sum();
+        far * MEMORY_PRICE * self.seconds_per_byte
+    }
+}
+
+/// The time of a call, from its schedule.
+pub(super) fn seconds(source: &Source) -> Result<f64> {
+    let code = Code::scheduled(source, Tuning::preferred(source))?;
+    let dtype = source.setting.compute;
+    let rates = source.setting.rates();
+    let traffic = Traffic::of(&source.setting);
+    let element_bytes = dtype.size() as f64;
+    let of_step = |step: &Step| {
+        let floor = StepCost::of(step, dtype).floor_seconds(&rates);
+        floor + traffic.far_seconds(step, element_bytes) + rates.seconds_per_step
+    };
+    let of_phase = |phase| code.schedule.stages(phase).iter().flat_map(steps_of).map(of_step).sum::<f64>();
+
+    // Many small tensors leave the caches too. The two passes share the price of a tape.
+    let arena = code.needs.arena as f64;
+    let tape = source.spec.tape.as_ref().map_or(0.0, |tape| tape.len() as f64 * element_bytes);
+    let storing = traffic.storing_seconds(arena + tape / 2.0, arena + tape);
+    Ok(of_phase(Phase::Run) + source.grid.count() as f64 * of_phase(Phase::Slice) + storing)
+}
