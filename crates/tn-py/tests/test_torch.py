@@ -68,6 +68,21 @@ def test_third_derivatives_with_a_repeated_and_a_constant_operand(dtype: Any) ->
     agree(program)
 
 
+@pytest.mark.parametrize("is_inside", [True, False], ids=["operand", "cotangent"])
+def test_tangents_pass_through_a_reverse_pass_that_makes_no_graph(is_inside: bool) -> None:
+    forward_ad = torch.autograd.forward_ad
+
+    def program(einsum: Any) -> Any:
+        a, b, c, weights = tensors([*CHAIN_SHAPES, (2, 2)])
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(c, weights.detach())
+            result = einsum(CHAIN, a, b, dual if is_inside else c)
+            [gradient] = torch.autograd.grad(result, a, c.detach() if is_inside else dual)
+            return forward_ad.unpack_dual(gradient).tangent + 0
+
+    agree(program)
+
+
 def test_views_of_every_kind() -> None:
     def program(einsum: Any) -> Any:
         a, b, c = leaves = tensors([(4, 6), (3,), (2, 3)], torch.complex128)
@@ -82,7 +97,8 @@ def test_tensors_without_gradients_give_numpy_from_tn_and_tensors_from_tn_torch(
     a = tensors([(3,)], torch.complex128)[0].detach()
     for view in (a, a.conj(), a.conj().imag):
         expected = view.resolve_conj().resolve_neg().numpy()
-        assert isinstance(found := tn.einsum("i,i->i", view, view.abs()), np.ndarray)
+        found = tn.einsum("i,i->i", view, view.abs())
+        assert isinstance(found, np.ndarray)
         np.testing.assert_allclose(found, expected * abs(expected))
         close(tt.einsum("i->i", view), view)
     with torch.inference_mode():

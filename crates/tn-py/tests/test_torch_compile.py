@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pytest
-from test_torch import CASES, CHAIN, CHAIN_SHAPES, SLICED, close, loss_of, tensors, torch, tt
 
 import tn
+from test_torch import CASES, CHAIN, CHAIN_SHAPES, SLICED, close, loss_of, tensors, torch, tt
 from tn._differentiable import Contraction
 from tn._expression import Expression
 
@@ -91,18 +90,17 @@ def test_transforms_compile() -> None:
     close(compiled(program)(tn.einsum), program(torch.einsum))
 
 
-def test_graph_breaks_and_numpy_results_stay_as_they_are() -> None:
+def test_a_step_with_a_graph_break_and_tensors_without_gradients() -> None:
     a, b, c = operands = tensors(CHAIN_SHAPES)
 
     def step() -> Any:
-        gradients = with_gradients(lambda *given: tn.einsum(CHAIN, *given), operands)[1]
-        return gradients, tn.einsum(CHAIN, a.detach(), b.detach(), c.detach())
+        result = tn.einsum(CHAIN, a, b, c)
+        torch._dynamo.graph_break()
+        result.abs().square().sum().backward()
+        return tn.einsum(CHAIN, a.detach(), b.detach(), c.detach())
 
-    with pytest.warns(UserWarning):
-        gradients, plain = torch.compile(step, backend="aot_eager")()
-    expected = with_gradients(lambda a, b, c: a @ b @ c, operands)
-    assert isinstance(plain, np.ndarray)
-    close((torch.from_numpy(plain), gradients), expected)
+    result = torch.compile(step, backend="aot_eager")()
+    close((result, (a.grad, b.grad, c.grad)), with_gradients(lambda a, b, c: a @ b @ c, operands))
 
 
 def test_fake_tensors_and_export() -> None:

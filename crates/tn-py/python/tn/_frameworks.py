@@ -25,15 +25,16 @@ _GPUS = {2: "cuda", 8: "metal", 10: "rocm"}
 def handler(operands: Iterable[Any]) -> ModuleType | None:
     """`tn.torch` or `tn.jax` if an operand is one that NumPy cannot stand for, else `None`.
 
-    Those are tensors that require a gradient or are wrapped by `torch.func`, and JAX's tracers. An array
-    on a GPU, or of a type that NumPy lacks too, is a `TypeError`. Anything that is no array is passed over.
+    Those are tensors that require a gradient or are under `torch.func` or `torch.compile`, and JAX's
+    tracers. An array on a GPU, or of a type that NumPy lacks too, is a `TypeError`. Anything that is no
+    array is passed over.
     """
     for index, operand in enumerate(operands):
         if isinstance(operand, np.ndarray):
             continue
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(operand, torch.Tensor):
-            if operand.requires_grad or not operand.is_cpu or _is_wrapped(torch, operand):
+            if operand.requires_grad or not operand.is_cpu or _is_traced(torch, operand):
                 from . import torch as tn_torch
 
                 return tn_torch
@@ -55,11 +56,12 @@ def _check_numpy_has(index: int, operand: Any) -> None:
         check_type(index, name)
 
 
-def _is_wrapped(torch: Any, tensor: Any) -> bool:
-    """Whether a tensor belongs to a transform of `torch.func`. The compiler cannot ask that of one tensor."""
-    if torch.compiler.is_compiling():
-        return bool(torch._C._are_functorch_transforms_active())
-    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+def _is_traced(torch: Any, tensor: Any) -> bool:
+    """Whether a tensor has no data of its own, as under the compiler or `torch.func`."""
+    # Versions of PyTorch that are too old for `tn.torch` still lend their tensors to NumPy.
+    if not hasattr(torch, "compiler") or not hasattr(torch.compiler, "is_compiling"):
+        return False
+    return bool(torch.compiler.is_compiling() or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def framework_of(operand: Any) -> str | None:

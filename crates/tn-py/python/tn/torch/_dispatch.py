@@ -55,20 +55,33 @@ def _untraced(kernel: Kernel) -> Kernel:
     return call
 
 
+def is_transformed() -> bool:
+    """Whether any transform of `torch.func` is running."""
+    return torch._C._functorch.peek_interpreter_stack() is not None
+
+
+def has_tangent(tensor: torch.Tensor) -> bool:
+    """Whether forward mode follows this tensor. A compiled graph does not tell Python that the mode is on."""
+    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+
+
 def _below_autograd(operator: Any, keys: Any) -> Kernel:
     """The rest of the dispatch. A rule's `forward` turns recording off, but outer transforms need it on."""
+
+    def call(*arguments: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+    if not is_transformed():
+        return call
     records_reverse = torch.is_grad_enabled()
     records_forward = torch._C._is_fwd_grad_enabled()
 
-    def call(*arguments: Any) -> Any:
-        with (
-            torch.set_grad_enabled(records_reverse),
-            forward_ad._set_fwd_grad_enabled(records_forward),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+    def call_recording(*arguments: Any) -> Any:
+        with torch.set_grad_enabled(records_reverse), forward_ad._set_fwd_grad_enabled(records_forward):
+            return call(*arguments)
 
-    return call
+    return call_recording
 
 
 def _older_vmap(rule: Kernel, *arguments: Any) -> Any:
@@ -109,8 +122,11 @@ class Rule(torch.autograd.Function):
     @classmethod
     def record(cls, *arguments: Any) -> Any:
         """`apply` for one level of `torch.func`, which has already entered the dispatcher."""
+        apply = super(torch.autograd.Function, cls).apply
+        if not is_transformed():
+            return apply(*arguments)
         with enable_single_level_autograd_function():
-            return super(torch.autograd.Function, cls).apply(*arguments)
+            return apply(*arguments)
 
 
 @contextmanager

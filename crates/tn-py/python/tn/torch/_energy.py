@@ -11,12 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from .._angles import _in_order
 from .._energy import LIVING, Energy
 from .._frameworks import framework_of
-from ._dispatch import Kernel, Rule, batch_first, primals, register
+from ._dispatch import Kernel, Rule, batch_first, has_tangent, primals, register
 from ._kernels import as_arrays
 from ._operands import common_type
 
@@ -110,9 +109,8 @@ class _EnergyGradient(Rule):
 
 def _record_energy(run: Kernel, values: Tensor, key: int, with_gradient: bool) -> Any:
     """Each level of `torch.func` asks for the gradient if it will need it."""
-    has_tangent = forward_ad.unpack_dual(values, level=0).tangent is not None
     is_tracked = values.requires_grad and torch.is_grad_enabled()
-    return _Energy.record(run, values, key, with_gradient or has_tangent or is_tracked)
+    return _Energy.record(run, values, key, with_gradient or is_tracked or has_tangent(values))
 
 
 def _vmap_energy(info: Any, axes: Any, values: Tensor, key: int, with_gradient: bool) -> Any:

@@ -17,17 +17,20 @@ from torch.utils.dlpack import to_dlpack
 
 from .._arrays import Array
 from .._differentiable import Contraction, compiled
+from .._frameworks import INEXACT_TYPES, INTEGER_TYPES
+
+# NumPy takes microseconds to work out a type's name.
+_TYPE_NAMES = {np.dtype(name): name for name in INEXACT_TYPES + INTEGER_TYPES}
 
 
 class _Loan:
     """Offers a tensor to NumPy. `Tensor.numpy` would forbid resizing its storage ever after."""
 
     __slots__ = ("tensor",)
+    tensor: Tensor
 
     def __dlpack__(self, **_: Any) -> Any:
         return to_dlpack(self.tensor)
-
-    tensor: Tensor
 
 
 def as_arrays(tensors: Sequence[Tensor]) -> list[Array]:
@@ -46,8 +49,8 @@ class _Tape:
     def __init__(self, text: str, arrays: list[Array], wanted: Sequence[bool]) -> None:
         self.text = text
         self.wanted = tuple(wanted)
-        self.shapes = [array.shape for array in arrays]
-        self.passes = compiled(Contraction.parse(text), self.shapes, arrays[0].dtype.name, self.wanted)
+        shapes = [array.shape for array in arrays]
+        self.passes = compiled(Contraction.parse(text), shapes, _TYPE_NAMES[arrays[0].dtype], self.wanted)
 
     def run(self, arrays: list[Array]) -> Array:
         result, self.values = self.passes.forward(arrays, torch.get_num_threads())

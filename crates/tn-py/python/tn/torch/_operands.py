@@ -22,9 +22,9 @@ def common_type(operands: Sequence[Any]) -> torch.dtype:
         raise ValueError("a contraction needs at least one operand")
     dtype = None
     for index, operand in enumerate(operands):
-        if not (isinstance(operand, Tensor) and operand.is_cpu and operand.layout == torch.strided):
+        if not (isinstance(operand, Tensor) and operand.is_cpu and operand.layout is torch.strided):
             _check_unusual(index, operands)
-        if operand.dtype != dtype:
+        if operand.dtype is not dtype:
             check_type(index, type_name(operand.dtype))
             dtype = operand.dtype if dtype is None else torch.promote_types(dtype, operand.dtype)
     return dtype
@@ -42,4 +42,4 @@ def _check_unusual(index: int, operands: Sequence[Any]) -> None:
 
 def converted(operands: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
     """The operands in this type. Only those of another one are copied."""
-    return [operand if operand.dtype == dtype else operand.to(dtype) for operand in operands]
+    return [operand if operand.dtype is dtype else operand.to(dtype) for operand in operands]

@@ -6,6 +6,7 @@ replaced, and derivatives of any order follow.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import compress
 from typing import Any
 
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from .._differentiable import Contraction
 from . import _kernels
-from ._dispatch import Kernel, Rule, batch_first, primals, register
+from ._dispatch import Kernel, Rule, batch_first, has_tangent, is_transformed, primals, register
 
 # A gradient or a tangent that is `None` is zero.
 Terms = Sequence[Tensor | None]
@@ -77,6 +78,7 @@ class _Contract(Rule):
     def forward(ctx: Any, run: Kernel, text: str, wanted: list[bool], *operands: Tensor) -> Any:
         result, tape = run(operands, text, wanted)
         ctx.text = text
+        ctx.has_tangents = False
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(tape)
         ctx.save_for_backward(tape, *operands)
@@ -88,10 +90,16 @@ class _Contract(Rule):
         tape, *operands = ctx.saved_tensors
         if cotangent is None:
             return (None,) * len(ctx.needs_input_grad)
-        return None, None, None, *gradients(operands, tape, cotangent, ctx.text, ctx.needs_input_grad[3:])
+        # An ordinary reverse pass is not differentiated, and recording it would cost time for each operand.
+        is_followed = (
+            torch.is_grad_enabled() or is_transformed() or ctx.has_tangents or has_tangent(cotangent)
+        )
+        with nullcontext() if is_followed else torch._C._AutoDispatchBelowAutograd():
+            return None, None, None, *gradients(operands, tape, cotangent, ctx.text, ctx.needs_input_grad[3:])
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        ctx.has_tangents = True
         with primals(ctx.saved_tensors) as operands:
             wanted = [False] * len(operands)
             return _derivatives(operands, tangents[3:], ctx.text, of_result=True, wanted=wanted)[0], None
