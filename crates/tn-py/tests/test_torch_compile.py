@@ -39,6 +39,7 @@ def test_opcheck(case: str, dtype: Any) -> None:
     torch.library.opcheck(torch.ops.tn.contract_backward, (operands, tape, cotangent, contraction, wanted))
 
 
+CONJUGATE_FIRST = [{"is_conjugate": True}, {}, {}]
 PROGRAMS: dict[str, Callable[..., Any]] = {
     "tn.einsum": lambda a, b, c: tn.einsum(CHAIN, a, b, c),
     "ellipsis": lambda a, b, c: tt.einsum("...j,jk,kl", a, b, c, optimize=True, dtype=torch.complex128),
@@ -48,7 +49,6 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
     "sliced": lambda a, b, c: tt.contract(CHAIN, a, b, c, optimize=SLICED, options={"memory_limit": 2**30}),
     "network": lambda a, b, c: tt.Network(CHAIN, a.conj(), b, c, qualifiers=CONJUGATE_FIRST).contract(),
 }
-CONJUGATE_FIRST = [{"is_conjugate": True}, {}, {}]
 
 
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
@@ -104,7 +104,7 @@ def test_a_step_with_a_graph_break_and_tensors_without_gradients() -> None:
 
 
 def test_fake_tensors_and_export() -> None:
-    class Model(torch.nn.Module):  # type: ignore[name-defined,misc]
+    class Model(torch.nn.Module):  # type: ignore[misc]
         def forward(self, a: Any, b: Any, c: Any) -> Any:
             return tt.einsum(CHAIN, a, b, c)
 

@@ -55,7 +55,7 @@ def _untraced(kernel: Kernel) -> Kernel:
     return call
 
 
-def is_transformed() -> bool:
+def _is_transformed() -> bool:
     """Whether any transform of `torch.func` is running."""
     return torch._C._functorch.peek_interpreter_stack() is not None
 
@@ -65,6 +65,13 @@ def has_tangent(tensor: torch.Tensor) -> bool:
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None
 
 
+def may_be_differentiated(cotangent: torch.Tensor) -> bool:
+    """Whether anything may follow a reverse pass that starts from this cotangent."""
+    if torch.is_grad_enabled() or _is_transformed() or type(cotangent) is not torch.Tensor:
+        return True
+    return torch._C._functorch.is_legacy_batchedtensor(cotangent) or has_tangent(cotangent)
+
+
 def _below_autograd(operator: Any, keys: Any) -> Kernel:
     """The rest of the dispatch. A rule's `forward` turns recording off, but outer transforms need it on."""
 
@@ -72,7 +79,7 @@ def _below_autograd(operator: Any, keys: Any) -> Kernel:
         with torch._C._AutoDispatchBelowAutograd():
             return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
 
-    if not is_transformed():
+    if not _is_transformed():
         return call
     records_reverse = torch.is_grad_enabled()
     records_forward = torch._C._is_fwd_grad_enabled()
@@ -123,7 +130,7 @@ class Rule(torch.autograd.Function):
     def record(cls, *arguments: Any) -> Any:
         """`apply` for one level of `torch.func`, which has already entered the dispatcher."""
         apply = super(torch.autograd.Function, cls).apply
-        if not is_transformed():
+        if not _is_transformed():
             return apply(*arguments)
         with enable_single_level_autograd_function():
             return apply(*arguments)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .._differentiable import Contraction
 from . import _kernels
-from ._dispatch import Kernel, Rule, batch_first, has_tangent, is_transformed, primals, register
+from ._dispatch import Kernel, Rule, batch_first, may_be_differentiated, primals, register
 
 # A gradient or a tangent that is `None` is zero.
 Terms = Sequence[Tensor | None]
@@ -91,9 +91,7 @@ class _Contract(Rule):
         if cotangent is None:
             return (None,) * len(ctx.needs_input_grad)
         # An ordinary reverse pass is not differentiated, and recording it would cost time for each operand.
-        is_followed = (
-            torch.is_grad_enabled() or is_transformed() or ctx.has_tangents or has_tangent(cotangent)
-        )
+        is_followed = ctx.has_tangents or may_be_differentiated(cotangent)
         with nullcontext() if is_followed else torch._C._AutoDispatchBelowAutograd():
             return None, None, None, *gradients(operands, tape, cotangent, ctx.text, ctx.needs_input_grad[3:])
 
