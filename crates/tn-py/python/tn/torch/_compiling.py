@@ -6,12 +6,9 @@ from typing import Any
 
 import torch
 
-from .._differentiable import Contraction
+from .._differentiable import _LIVE_SEARCH_OPTIONS, Contraction
 from .._expression import Expression
 from .._search import search_settings
-
-# With one of these, the plan is fetched while the text is made, so the text holds for those shapes alone.
-_PLAN_SOURCES = ("finder", "plan_file", "cache")
 
 
 def constant_text(expression: Expression, shapes: Sequence[Any], optimize: Any, options: Any) -> str:
@@ -19,8 +16,11 @@ def constant_text(expression: Expression, shapes: Sequence[Any], optimize: Any, 
     source, names = _fixed(expression.source), _fixed(expression.names)
     optimize, options = _fixed(optimize), _fixed(options)
     if _needs_extents(optimize):
-        return _text(source, names, [_fixed(list(shape)) for shape in shapes], optimize, options)
-    return _text(source, names, [[1] * len(shape) for shape in shapes], optimize, options)
+        extents = [_fixed(list(shape)) for shape in shapes]
+    else:
+        extents = [[1] * len(shape) for shape in shapes]
+    text: str = _text(source, names, extents, optimize, options)
+    return text
 
 
 def _fixed(value: Any) -> Any:
@@ -37,8 +37,9 @@ def _fixed(value: Any) -> Any:
 
 @torch.compiler.assume_constant_result
 def _needs_extents(optimize: Any) -> bool:
+    """Whether the plan is fetched while the text is made, which then holds for those extents alone."""
     search = search_settings(optimize)
-    return any(search.get(name) is not None for name in _PLAN_SOURCES)
+    return any(search.get(name) is not None for name in _LIVE_SEARCH_OPTIONS)
 
 
 @torch.compiler.assume_constant_result
