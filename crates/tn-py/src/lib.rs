@@ -51,7 +51,7 @@ mod module {
     #[pymodule_export]
     use crate::task::is_finite;
     #[pymodule_export]
-    use crate::xla::xla_handlers;
+    use crate::xla::{xla_handlers, xla_passes, xla_plan};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -3,9 +3,11 @@
 mod abi;
 mod batch;
 mod call;
+mod contraction;
 mod energy;
 mod factors;
 mod failure;
+mod recipe;
 mod registry;
 mod subnormals;
 
@@ -15,6 +17,7 @@ use std::ptr::NonNull;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
+pub(crate) use contraction::{xla_passes, xla_plan};
 pub(crate) use energy::publish_energy;
 
 /// A function of a `Call` as the C function that XLA calls.
@@ -29,6 +32,8 @@ macro_rules! handler {
 }
 
 const HANDLERS: &[(&str, abi::Handler)] = &[
+    ("tn_backward", handler!(contraction::backward)),
+    ("tn_forward", handler!(contraction::forward)),
     ("tn_energy", handler!(energy::evaluate)),
     ("tn_qr", handler!(factors::qr)),
     ("tn_svd", handler!(factors::svd)),
