@@ -1,13 +1,18 @@
 """Tensor-network contraction: cheap paths, slicing to a memory limit, and fast kernels.
 
 `einsum` stands in for NumPy's, `Optimizer` gives tn's paths to opt_einsum, cotengra and quimb, and
-`Network`, `contract`, `contract_path` and `decompose` follow cuTensorNet.
+`Network`, `contract`, `contract_path` and `decompose` follow cuTensorNet. `tn.torch` and `tn.jax` have
+the same functions with gradients, and import their framework when they are first used.
 
 >>> import tn
 >>> tn.einsum("ij,j", [[1, 2], [3, 4]], [1, 1])
 array([3, 7])
 """
 
+import importlib as _importlib
+import typing as _typing
+
+from . import _autoray
 from ._angles import Angle, Parameter
 from ._circuit import Circuit
 from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, contract_decompose, decompose
@@ -80,3 +85,20 @@ __all__ = [
     "tensordot",
     "transpose",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import jax as jax
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("jax", "torch"):
+            _autoray.register_fallback()
+            raise AttributeError(f"module 'tn' has no attribute {name!r}")
+        try:
+            return _importlib.import_module(f".{name}", __name__)
+        except ModuleNotFoundError as error:
+            if error.name != name:
+                raise
+            # `hasattr` passes on any other kind of error.
+            raise AttributeError(f"tn.{name} needs the package {name}, which is not installed") from error
