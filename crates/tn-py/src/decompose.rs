@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tn::linalg::SvdDriver;
 use tn::{
-    DecomposeMethod, NetworkOptions, Normalization, OptimizerOptions, Partition, SvdAlgorithm, SvdMethod,
-    Tensor, TensorView,
+    DecomposeMethod, MemoryLimit, NetworkOptions, Normalization, OptimizerOptions, Partition, SvdAlgorithm,
+    SvdMethod, Tensor, TensorView,
 };
 
 use crate::array::{self, Array};
@@ -53,6 +53,12 @@ fn svd_method(options: &Bound<'_, PyDict>) -> Result<SvdMethod> {
             _ => return Err(setting.unknown()),
         })
     })
+}
+
+/// The bytes that a memory limit such as "2 GiB" or "80%" stands for on a device.
+#[pyfunction]
+pub(crate) fn limit_bytes(limit: &str, device: &Device) -> Result<u64> {
+    Ok(limit.parse::<MemoryLimit>()?.bytes(device.0.total_memory().unwrap_or(u64::MAX)))
 }
 
 /// The left half, the values and the right half: by an SVD with these settings, or else by QR.

@@ -4,6 +4,8 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyTyp
 use pyo3::prelude::*;
 use tn::backend::Error as Backend;
 
+pyo3::import_exception!(tn._memory, MemoryLimitExceeded);
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// An exception that `?` makes from any of tn's errors.
@@ -30,10 +32,13 @@ impl From<tn::Error> for Error {
         }
         let message = error.to_string();
         Self(match error {
-            tn::Error::Plan(tn::plan::Error::MemoryLimit { .. })
-            | tn::Error::PlanTooLarge { .. }
-            | tn::Error::ExactTooLarge { .. }
-            | tn::Error::Backend(Backend::OutOfMemory { .. }) => PyMemoryError::new_err(message),
+            tn::Error::Plan(tn::plan::Error::MemoryLimit { limit, least, .. }) => {
+                MemoryLimitExceeded::new_err((limit, least, None::<u64>, message))
+            }
+            tn::Error::PlanTooLarge { needed, limit } | tn::Error::ExactTooLarge { needed, limit } => {
+                MemoryLimitExceeded::new_err((limit, needed, None::<u64>, message))
+            }
+            tn::Error::Backend(Backend::OutOfMemory { .. }) => PyMemoryError::new_err(message),
             tn::Error::Plan(tn::plan::Error::OptionType { .. })
             | tn::Error::Backend(
                 Backend::TypeMismatch { .. }

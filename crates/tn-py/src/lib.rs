@@ -29,7 +29,7 @@ mod module {
     #[pymodule_export]
     use crate::circuit::Circuit;
     #[pymodule_export]
-    use crate::decompose::decompose;
+    use crate::decompose::{decompose, limit_bytes};
     #[pymodule_export]
     use crate::differentiable::{Differentiable, numbered_modes};
     #[pymodule_export]

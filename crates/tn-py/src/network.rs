@@ -3,7 +3,7 @@
 use numpy::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tn::Operand;
+use tn::{Operand, PartialSum, Task};
 
 use crate::array::{self, Array};
 use crate::error::Result;
@@ -101,6 +101,23 @@ impl Network {
         let (py, cotangent) = (cotangent.py(), array::view(cotangent)?);
         let gradients = self.run(py, |network| network.gradients(cotangent))?.into_iter();
         gradients.map(|gradient| gradient.map(|tensor| array::from_tensor(py, tensor)).transpose()).collect()
+    }
+
+    /// The share of these slices in the gradient of each operand that requires one.
+    fn gradients_of_slices<'py>(
+        &mut self,
+        cotangent: &Array<'py>,
+        slices: (u64, u64),
+    ) -> Result<Vec<Array<'py>>> {
+        let py = cotangent.py();
+        let task = Task::gradients(array::view(cotangent)?);
+        let gradients = self.run(py, |network| {
+            let mut accumulator = network.accumulator(&task)?;
+            let mut sum = PartialSum::default();
+            accumulator.add(slices.0..slices.1, &mut sum)?;
+            accumulator.finish(sum)
+        })?;
+        gradients.into_iter().map(|gradient| array::from_tensor(py, gradient.mantissa)).collect()
     }
 
     fn run_request<'py>(&mut self, request: Request<'py>) -> Result<Outputs<'py>> {

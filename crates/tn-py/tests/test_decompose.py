@@ -80,8 +80,6 @@ def test_contract_decompose_takes_a_search_and_a_memory_limit(caplog: pytest.Log
     assert "samples=0" in caplog.text
     with pytest.raises(MemoryError, match="the least that would do"):
         tn.contract_decompose("ij,jk,kl->ix,xl", a, b, c, options={"memory_limit": 100})
-    with pytest.raises(ValueError, match="for contract_decompose"):
-        tn.decompose("ij->ix,xj", a, options={"memory_limit": "1 GiB"})
 
 
 def test_ctrl_c_stops_a_long_contract_decompose() -> None:

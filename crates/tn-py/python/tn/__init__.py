@@ -13,13 +13,16 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _autoray
+from . import experimental as experimental
+from . import tensor as tensor
 from ._angles import Angle, Parameter
 from ._circuit import Circuit
+from ._circuit_to_einsum import CircuitToEinsum
 from ._decompose import DecompositionOptions, QRMethod, SVDInfo, SVDMethod, contract_decompose, decompose
 from ._einsum import einsum, einsum_path, stack, tensordot, transpose
 from ._energy import Energy
 from ._info import OptimizerInfo
-from ._memory import BaseCUDAMemoryManager, MemoryPointer
+from ._memory import BaseCUDAMemoryManager, MemoryLimitExceeded, MemoryPointer
 from ._model import Assignment, Inference, Model, RowMarginals
 from ._mps import Mps
 from ._network import Network, contract, contract_path, tensor_qualifiers_dtype
@@ -46,6 +49,7 @@ __all__ = [
     "Assignment",
     "BaseCUDAMemoryManager",
     "Circuit",
+    "CircuitToEinsum",
     "ComputeType",
     "DecompositionOptions",
     "Device",
@@ -53,6 +57,7 @@ __all__ = [
     "GraphAlgo",
     "Inference",
     "Job",
+    "MemoryLimitExceeded",
     "MemoryModel",
     "MemoryPointer",
     "Model",

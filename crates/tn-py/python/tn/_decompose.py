@@ -2,23 +2,35 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from . import _tn
 from ._arrays import Array, as_array, borrowable
+from ._frameworks import handler
+from ._memory import MemoryLimitExceeded
 from ._network import check_stream
-from ._options import Settings, as_options, check_blocking, device_name, network_settings
+from ._options import Settings, as_options, check_blocking, device_name, limit_text, network_settings
 from ._pickles import Versioned
 from ._search import Optimize, search_settings
+from ._split_subscripts import plain_subscripts, terms_of
+
+if TYPE_CHECKING:
+    from ._algorithm import AlgorithmLike
 
 # A contraction of up to this many multiply-adds is prepared once, as by `einsum`, and cannot be interrupted.
 # A higher bound prepares less often, but keeps Ctrl-C waiting longer.
 _BRIEF_MULTIPLY_ADDS = 2**32
 # The plans of longer contractions, which a sweep would otherwise search for at every site.
 _PLANS = _tn.PlanCache()
+# A factorisation is taken to need so many copies of its matrix, and so many squares of the shorter side.
+# They lie above the peaks that were measured on the default device; higher ones refuse calls that would fit.
+_QR_COPIES = (4, 2)
+_SVD_COPIES = (5, 8)
+# cuSOLVER's algorithms that tn lacks, with the one that gives the same answer.
+_STAND_INS = {"gesvdj": "direct", "gesvdp": "direct", "gesvdr": "randomized"}
 
 
 @dataclass(kw_only=True, slots=True)
@@ -39,12 +51,15 @@ class SVDMethod(Versioned):
     """The half that absorbs the values, which are then returned as `None`."""
     normalization: Literal["L1", "L2", "LInf"] | None = None
     """The norm in which the kept values are scaled to 1."""
-    algorithm: Literal["direct", "gesdd", "gesvd", "gram", "randomized"] | None = None
+    algorithm: (
+        Literal["direct", "gesdd", "gesvd", "gram", "randomized", "gesvdj", "gesvdp", "gesvdr"] | None
+    ) = None
     """By default "direct", or "gram" where the singular values show that it is accurate.
 
     "direct" is "gesdd", and then "gesvd" if that fails to converge. "gram" works on the square of the matrix,
     so values below the root of the precision, relative to the largest, are noise. "randomized" needs
     `max_extent`, and is approximate unless the values past it are negligible.
+    Of cuSOLVER's names, "gesvdj" and "gesvdp" stand for "direct", and "gesvdr" for "randomized".
     """
     discarded_weight_cutoff: float | None = 0.0
     """Drops the least values while their share of the sum of squares stays below this."""
@@ -61,6 +76,8 @@ class SVDInfo(Versioned):
     full_extent: int
     reduced_extent: int
     discarded_weight: float
+    algorithm: str = field(default="auto", compare=False)
+    """tn's name for the algorithm that was asked for, or "auto" if the choice was left to tn."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -71,7 +88,7 @@ class DecompositionOptions(Versioned):
     handle: _tn.Device | None = None
     blocking: Literal[True, "auto"] = True
     memory_limit: int | float | str | None = None
-    """Bounds the contraction in `contract_decompose`, but not the factorisation that follows."""
+    """Bounds an estimate of the memory of `decompose`, and the contraction alone in `contract_decompose`."""
 
 
 _SVD_FIELDS = tuple(field.name for field in fields(SVDMethod))
@@ -94,8 +111,12 @@ def decompose(
 
     Gives `(q, r)` by default, and `(u, s, vh)` for an `SVDMethod` or a dictionary with any of its fields.
     `return_info` appends an `SVDInfo`. Integers are computed in float64.
+    One of the outputs may take the operand's "...".
     """
     check_stream(stream)
+    if module := handler([operand]):
+        keywords = {"method": method, "options": options, "return_info": return_info}
+        return tuple(module.decompose(subscripts, operand, **keywords))
     return _split(subscripts, [operand], False, method, options, return_info)
 
 
@@ -107,12 +128,24 @@ def contract_decompose(
     stream: None = None,
     return_info: bool = False,
     optimize: Optimize = None,
+    algorithm: "AlgorithmLike" = None,
 ) -> tuple[Any, ...]:
     """Contracts operands and then does as `decompose`, with subscripts such as "ai,ijk->ax,xjk".
 
-    `optimize` is as in `contract`.
+    `optimize` is as in `contract`. The new bond may have the name of a bond between the operands.
+    With an `algorithm` in place of a `method`, this is `tn.experimental.contract_decompose`.
     """
     check_stream(stream)
+    if algorithm is not None:
+        # That module is built on this one.
+        from ._algorithm import split_by_algorithm
+
+        if method is not None:
+            raise ValueError("give method or algorithm, not both")
+        return split_by_algorithm(subscripts, operands, algorithm, options, optimize, return_info)
+    if module := handler(operands):
+        keywords = {"method": method, "options": options, "return_info": return_info, "optimize": optimize}
+        return tuple(module.contract_decompose(subscripts, *operands, **keywords))
     return _split(subscripts, operands, True, method, options, return_info, optimize)
 
 
@@ -132,17 +165,26 @@ def _split(
     check_blocking(place.blocking)
     name = device_name(place.device_id, place.handle)
     device = place.handle or _tn.Device(name or "simd")
-    arrays = [_floating(as_array(operand)) for operand in operands]
+    arrays = [floating(as_array(operand)) for operand in operands]
+    subscripts = plain_subscripts(subscripts, arrays)
     if place.memory_limit is not None and not contracts:
-        raise ValueError("memory_limit bounds a contraction, so it is for contract_decompose")
+        limit = _tn.limit_bytes(limit_text(place.memory_limit) or "", device)
+        if (needed := _estimated_bytes(subscripts, arrays[0], svd is not None)) > limit:
+            raise MemoryLimitExceeded(limit, needed, place.device_id)
     contraction = None
     if contracts and (optimize is not None or place.memory_limit is not None or _may_be_long(arrays)):
         network, _ = network_settings({"memory_limit": place.memory_limit})
         contraction = network, search_settings(optimize) or {"cache": _PLANS}
-    left, values, right, info = _tn.decompose(subscripts, arrays, contracts, svd, device, contraction)
-    if info is None:
+    try:
+        left, values, right, info = _tn.decompose(subscripts, arrays, contracts, svd, device, contraction)
+    except MemoryLimitExceeded as error:
+        error.device_id = place.device_id
+        raise
+    if svd is None or info is None:
         return left, right
-    return (left, values, right, SVDInfo(*info)) if return_info else (left, values, right)
+    if return_info:
+        return left, values, right, SVDInfo(*info, svd["algorithm"] or "auto")
+    return left, values, right
 
 
 def _svd_settings(method: MethodLike) -> Settings | None:
@@ -151,10 +193,23 @@ def _svd_settings(method: MethodLike) -> Settings | None:
         if method is None or isinstance(method, QRMethod) or method == {}:
             return None
         method = as_options(SVDMethod, method)
-    return {name: getattr(method, name) for name in _SVD_FIELDS}
+    settings = {name: getattr(method, name) for name in _SVD_FIELDS}
+    if isinstance(method.algorithm, str) and method.algorithm in _STAND_INS:
+        # With no `max_extent`, the sample of "gesvdr" spans the whole range.
+        settings["algorithm"] = _STAND_INS[method.algorithm] if method.max_extent else "direct"
+    return settings
 
 
-def _floating(array: Array) -> Array:
+def _estimated_bytes(subscripts: str, array: Array, is_svd: bool) -> int:
+    """The memory that a factorisation takes beside its operand, with its results."""
+    inputs, outputs = terms_of(subscripts)
+    extents = dict(zip(inputs[0], array.shape, strict=False))
+    sides = [math.prod(extents.get(label, 1) for label in output) for output in outputs]
+    matrices, squares = _SVD_COPIES if is_svd else _QR_COPIES
+    return array.itemsize * (matrices * math.prod(sides) + squares * min(sides) ** 2)
+
+
+def floating(array: Array) -> Array:
     return borrowable(array, np.dtype(float) if array.dtype.kind in "biu" else None)
 
 

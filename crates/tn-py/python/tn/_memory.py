@@ -1,6 +1,7 @@
-"""Workspace from a user's allocator."""
+"""Workspace from a user's allocator, and the error for too little of it."""
 
 import ctypes
+import math
 import os
 import weakref
 from collections.abc import Callable
@@ -9,6 +10,26 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from ._arrays import Array
+
+
+class MemoryLimitExceeded(MemoryError):
+    """A call needs `requirement` bytes, which is more than the memory limit of `limit` bytes.
+
+    `device_id` is the option of that name, if a `Network` or a decomposition was given one.
+    """
+
+    def __init__(
+        self, limit: int, requirement: float, device_id: int | str | None = None, message: str | None = None
+    ) -> None:
+        super().__init__(
+            message or f"the memory limit of {limit} bytes is too low: the call needs {requirement} bytes"
+        )
+        self.limit = limit
+        self.requirement = math.ceil(requirement) if math.isfinite(requirement) else requirement
+        self.device_id = device_id
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.limit, self.requirement, self.device_id, str(self))
 
 
 class MemoryPointer:

@@ -1,10 +1,11 @@
 """cuTensorNet's interface: networks that are planned once and run often."""
 
+import functools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,8 +13,10 @@ from numpy.typing import DTypeLike
 from . import _tn
 from ._arrays import Array, operand_arrays
 from ._expression import split_arguments
+from ._frameworks import handler
 from ._info import OptimizerInfo, Path, Problem
-from ._options import NetworkLike, Settings, network_settings
+from ._memory import MemoryLimitExceeded
+from ._options import NetworkLike, NetworkOptions, Settings, as_options, network_settings
 from ._overflow import warn_of_overflow
 from ._search import Optimize, search_settings
 from ._semirings import SUMS, Semiring, handed_back, lend
@@ -37,6 +40,7 @@ class Network:
     `qualifiers` has, for each operand, any of `is_conjugate`, `is_constant` and `requires_gradient`: as
     an array of `tensor_qualifiers_dtype`, or as dictionaries. Threads that share a network take turns.
     `semiring` says what a sum and a product are, as in `einsum`.
+    Operands that PyTorch or JAX is differentiating make it a `Network` of `tn.torch` or `tn.jax`.
     """
 
     def __init__(
@@ -52,15 +56,27 @@ class Network:
         arrays, self._copied = _lend(operands, semiring)
         settings, self._progress = network_settings(options)
         marks = _marks(qualifiers, len(arrays))
-        native = _tn.Network(expression.source, arrays, marks, settings | {"semiring": semiring})
+        self._marks = marks
+        self._settings = settings | {"semiring": semiring}
+        native = _tn.Network(expression.source, arrays, marks, self._settings)
+        self._device_id = None if options is None else as_options(NetworkOptions, options).device_id
         self._semiring = semiring
         self._operands = arrays
-        self._requires_gradient = [requires_gradient for _, _, requires_gradient in marks]
+        # The indices of the operands that `reset_operands(None)` let go of.
+        self._released: set[int] = set()
         # How a run with a new checkpoint gets its plan.
         self._search: Settings = {}
         self._native: _tn.Network | None = native
         self._problem = Problem(expression, [array.shape for array in arrays], native.dtype())
         self._turns = Turns("the network")
+
+    if not TYPE_CHECKING:
+        # It shows the signature of `__init__`, but must also take the arguments of any subclass.
+        @functools.wraps(__init__, assigned=())
+        def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+            if cls is Network and (module := handler(arguments)):
+                return module.Network(*arguments, **keywords)
+            return super().__new__(cls)
 
     def __enter__(self) -> "Network":
         return self
@@ -74,25 +90,44 @@ class Network:
             self._native = None
             self._operands = []
             self._copied = {}
+            self._settings = {}
 
     @contextmanager
-    def _turn(self, stream: None = None, release_workspace: bool = False) -> Iterator[_tn.Network]:
+    def _turn(
+        self, stream: None = None, release_workspace: bool = False, *, needs_data: bool = True
+    ) -> Iterator[_tn.Network]:
         check_stream(stream)
         with self._turns, self._progress:
             if (native := self._native) is None:
                 raise RuntimeError("the network has been freed")
+            if needs_data and self._released:
+                raise RuntimeError("the operands were reset to None: give new ones to reset_operands first")
             for given, lent in self._copied.values():
                 np.copyto(lent, given)
-            yield native
+            try:
+                yield native
+            except MemoryLimitExceeded as error:
+                error.device_id = self._device_id
+                raise
             if release_workspace:
                 native.release_workspace()
 
-    def contract_path(self, optimize: Optimize = None) -> tuple[Path, OptimizerInfo]:
-        """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans."""
-        with self._turn() as native:
-            found = native.contract_path(search_settings(optimize, self._problem.expression))
+    def contract_path(
+        self, optimize: Optimize = None, *, create_plan: bool = True
+    ) -> tuple[Path, OptimizerInfo]:
+        """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans.
+
+        With `create_plan=False` the plan is only reported, and the network stays as it was.
+        """
+        expression = self._problem.expression
+        with self._turn(needs_data=False) as native:
+            planner = native
+            if not create_plan:
+                planner = _tn.Network(expression.source, self._operands, self._marks, self._settings)
+            found = planner.contract_path(search_settings(optimize, expression))
             info = self._problem.info(found)
-            self._search = {"path": info.path, "slices": found.slices() or None}
+            if create_plan:
+                self._search = {"path": info.path, "slices": found.slices() or None}
         return info.path, info
 
     def autotune(self, *, iterations: int = 3, stream: None = None, release_workspace: bool = False) -> None:
@@ -101,19 +136,29 @@ class Network:
             native.autotune(max(iterations, 0))
 
     def reset_operands(self, *operands: Any, stream: None = None) -> None:
-        """Replaces all operands with others of the same shapes and types, and keeps the plan."""
-        with self._turn(stream) as native:
+        """Replaces all operands with others of the same shapes and types, and keeps the plan.
+
+        A single `None` lets go of the operands, so that their memory can be freed until new ones are given.
+        """
+        _check_not_differentiated(operands)
+        releases = len(operands) == 1 and operands[0] is None
+        with self._turn(stream, needs_data=False) as native:
+            if releases:
+                operands = tuple(map(_placeholder, self._operands))
             arrays, copied = _lend(operands, self._semiring)
             native.reset_operands(arrays)
             self._operands = arrays
             self._copied = copied
+            self._released = set(range(len(arrays))) if releases else set()
 
     def reset_operand(self, index: int, operand: Any) -> None:
         """Replaces one operand. Unless it is constant, the work on constant operands is kept too."""
-        with self._turn() as native:
+        _check_not_differentiated([operand])
+        with self._turn(needs_data=False) as native:
             [array], copied = _lend([operand], self._semiring)
             native.reset_operand(index, array)
             self._operands[index] = array
+            self._released.discard(index)
             self._copied.pop(index, None)
             if copied:
                 self._copied[index] = copied[0]
@@ -131,8 +176,7 @@ class Network:
         With a `checkpoint`, finished slices are saved in that file, and a later call resumes from them. The
         network then adopts the file's plan. For a new file, a plan that has no slices is cut into some.
         """
-        if slices is not None and checkpoint is not None:
-            raise ValueError("a checkpoint is for a run of all slices: give slices or checkpoint, not both")
+        _check_slices_or_checkpoint(slices, checkpoint)
         with self._turn(stream, release_workspace) as native:
             if checkpoint is not None:
                 [(total, _)] = self._run(native, checkpoint=checkpoint)
@@ -163,17 +207,27 @@ class Network:
         self,
         output_gradient: Any,
         *,
+        slices: Iterable[int] | None = None,
         stream: None = None,
         release_workspace: bool = False,
         checkpoint: File | None = None,
     ) -> tuple[Array | None, ...]:
         """A real loss's gradient for each operand that requires one, else `None`, from that for the result.
 
-        For complex data it is `dL/dx + i dL/dy`, as in PyTorch.
+        For complex data it is `dL/dx + i dL/dy`, as in PyTorch. With `slices`, the result is that of
+        `contract(slices=slices)`, so the gradients of all slices add up to the whole.
         """
+        _check_slices_or_checkpoint(slices, checkpoint)
         [cotangent] = operand_arrays([output_gradient])
         with self._turn(stream, release_workspace) as native:
-            if checkpoint is None:
+            if slices is not None:
+                first, *others = _runs(slices)
+                totals = native.gradients_of_slices(cotangent, first)
+                for run in others:
+                    for total, part in zip(totals, native.gradients_of_slices(cotangent, run), strict=True):
+                        total += part
+                gradients = self._by_operand(totals)
+            elif checkpoint is None:
                 gradients = tuple(native.gradients(cotangent))
             else:
                 outputs = self._run(native, cotangent, checkpoint=checkpoint)
@@ -205,7 +259,7 @@ class Network:
     def _by_operand(self, gradients: Iterable[_T]) -> tuple[_T | None, ...]:
         """The gradients of the marked operands, with `None` in the places of the others."""
         remaining = iter(gradients)
-        return tuple(next(remaining) if is_marked else None for is_marked in self._requires_gradient)
+        return tuple(next(remaining) if is_marked else None for _, _, is_marked in self._marks)
 
 
 def _lend(operands: Sequence[Any], semiring: Semiring) -> tuple[list[Array], dict[int, tuple[Array, Array]]]:
@@ -213,6 +267,21 @@ def _lend(operands: Sequence[Any], semiring: Semiring) -> tuple[list[Array], dic
     pairs = [lend(operand, semiring) for operand in operands]
     copied = {index: pair for index, pair in enumerate(pairs) if pair[0] is not pair[1]}
     return [lent for _, lent in pairs], copied
+
+
+def _placeholder(array: Array) -> Array:
+    """An array of the same shape and type that holds only one element."""
+    return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+
+def _check_not_differentiated(operands: Sequence[Any]) -> None:
+    if module := handler(operands):
+        raise TypeError(f"this network gives NumPy arrays, so such operands need a {module.__name__}.Network")
+
+
+def _check_slices_or_checkpoint(slices: object, checkpoint: object) -> None:
+    if slices is not None and checkpoint is not None:
+        raise ValueError("a checkpoint is for a run of all slices: give slices or checkpoint, not both")
 
 
 def check_stream(stream: object) -> None:
@@ -260,6 +329,17 @@ def contract(
 
     A run that resumes from a `checkpoint` follows the plan saved there, and does not search.
     """
+    if module := handler(arguments):
+        return module.contract(
+            *arguments,
+            qualifiers=qualifiers,
+            options=options,
+            optimize=optimize,
+            stream=stream,
+            return_info=return_info,
+            checkpoint=checkpoint,
+            semiring=semiring,
+        )
     if qualifiers is None and options is None and stream is None and not return_info and checkpoint is None:
         expression, operands = split_arguments(arguments)
         search = search_settings(optimize, expression)

@@ -184,7 +184,7 @@ def network_settings(options: NetworkLike) -> tuple[Settings, Progress]:
     settings.update(
         device_id=device_name(device, handle),
         handle=[handle] if isinstance(handle, Device) else handle,
-        memory_limit=_limit_text(limit),
+        memory_limit=limit_text(limit),
         blocking=settings["blocking"] != "auto",
         progress=progress.callback,
     )
@@ -202,7 +202,7 @@ def device_name(device_id: Any, handle: object) -> Any:
     return f"cuda:{device_id}" if isinstance(device_id, Integral) else device_id
 
 
-def _limit_text(limit: Any) -> str | None:
+def limit_text(limit: Any) -> str | None:
     if isinstance(limit, str | None):
         return limit
     if not isinstance(limit, Real):
