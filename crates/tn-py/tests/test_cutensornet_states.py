@@ -238,3 +238,13 @@ def test_mistakes_with_a_state_are_named() -> None:
     for call, cause in mistakes:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_the_backend_torch() -> None:
+    torch = pytest.importorskip("torch")
+    circuit, dense = of_cirq()
+    converter = tn.CircuitToEinsum(circuit, backend="torch")
+    expression, operands = converter.state_vector()
+    assert {operand.dtype for operand in operands} == {converter.dtype} == {torch.complex128}
+    close(tn.contract(expression, *operands), dense)
+    close(NetworkState.from_circuit(circuit, backend=torch).compute_state_vector().numpy(), dense)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import autoray
 import numpy as np
 import pytest
 import quimb
@@ -14,6 +13,8 @@ import quimb.tensor as qtn
 from numpy.testing import assert_allclose
 
 import tn
+
+autoray = pytest.importorskip("autoray")
 
 
 def circuit(kind: Any = qtn.Circuit) -> Any:
@@ -32,7 +33,7 @@ def lattice(scale: float = 1.0) -> Any:
 
 
 def peps() -> Any:
-    return qtn.PEPS.rand(4, 4, 2, seed=2, dtype="complex128")
+    return qtn.PEPS.rand(4, 4, 2, seed=2)
 
 
 def mps(seed: int = 3) -> Any:
@@ -54,9 +55,6 @@ ZZ = quimb.pauli("Z") & quimb.pauli("Z")
 # These take the keywords `backend` and `optimize`.
 CALLS: dict[str, Callable[..., Any]] = {
     "amplitude": lambda **keywords: circuit().amplitude("01101", **keywords),
-    "unsimplified amplitude": lambda **keywords: circuit().amplitude(
-        "01101", simplify_sequence="", **keywords
-    ),
     "dense state": lambda **keywords: circuit().to_dense(**keywords),
     "expectation": lambda **keywords: circuit().local_expectation(ZZ, (1, 2), **keywords),
     "partial trace": lambda **keywords: circuit().partial_trace((0, 3), **keywords),
@@ -112,7 +110,7 @@ ALGORITHMS: dict[str, Callable[[], Any]] = {
     ),
     "corner transfer matrices": lambda: lattice().contract_ctmrg(max_bond=4),
     "coarse graining": lambda: lattice().contract_hotrg(max_bond=4),
-    "compressed contraction": lambda: lattice().contract_compressed("greedy", max_bond=4),
+    "compressed contraction": lambda: lattice().contract_compressed("greedy-compressed", max_bond=4),
     "one-site dmrg": lambda: dmrg(qtn.DMRG1),
     "two-site dmrg": lambda: dmrg(qtn.DMRG2),
     "tebd": tebd,

@@ -165,9 +165,12 @@ class _Halves:
             )
         )
         halves = [results.pop(0), results.pop(-2 if return_info else -1)]
+        place = self._place
+        is_default = place.device_id is None and place.handle is None
+        options = None if is_default else self._network_options() | {"memory_limit": None}
         for side, isometries in enumerate(self._isometries):
             for subscripts, q in reversed(isometries):
-                halves[side] = self._library.contract(subscripts, q, halves[side])
+                halves[side] = self._library.contract(subscripts, q, halves[side], options=options)
         return (halves[0], *results, halves[1])
 
     def _network_options(self) -> dict[str, Any]:

@@ -27,8 +27,8 @@ _BRIEF_MULTIPLY_ADDS = 2**32
 _PLANS = _tn.PlanCache()
 # A factorisation is taken to need so many copies of its matrix, and so many squares of the shorter side.
 # They lie above the peaks that were measured on the default device; higher ones refuse calls that would fit.
-_QR_COPIES = (4, 2)
-_SVD_COPIES = (5, 8)
+_QR_COPIES = (6, 3)
+_SVD_COPIES = (8, 10)
 # cuSOLVER's algorithms that tn lacks, with the one that gives the same answer.
 _STAND_INS = {"gesvdj": "direct", "gesvdp": "direct", "gesvdr": "randomized"}
 

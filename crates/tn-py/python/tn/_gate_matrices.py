@@ -62,7 +62,9 @@ def _of_qiskit(qiskit: Any, circuit: Any, qubits: Sequence[Any], decomposes: boo
     yield np.array(cmath.exp(1j * float(circuit.global_phase))), ()
     for instruction in circuit.data:
         operation, targets = instruction.operation, [places[qubit] for qubit in instruction.qubits]
-        if getattr(operation, "_directive", False) or isinstance(operation, kinds.Delay):
+        # Aer's instructions that save a result leave the state alone too.
+        is_save = getattr(operation, "_directive", False) and operation.name.startswith("save_")
+        if is_save or isinstance(operation, kinds.Barrier | kinds.Delay):
             continue
         if isinstance(operation, kinds.Measure):
             yield None, targets

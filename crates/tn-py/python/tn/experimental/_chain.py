@@ -1,6 +1,6 @@
 """A matrix product state with modes of any extent, on which operators need not be unitary.
 
-`tn.Mps` is faster, but holds only normalised states of qubits.
+`tn.Mps` cannot serve here, since it holds only normalised states of qubits.
 """
 
 from collections import defaultdict

@@ -46,7 +46,7 @@ class NetworkState:
     """A state of modes with any extents. It starts with all of them at 0, and is never normalised.
 
     `config` is a `TNConfig` for exact contraction, which is the default, or an `MPSConfig`. The tensors of
-    operators are copied. For qubits and unitary gates, `tn.Circuit` and `tn.Mps` are faster.
+    operators are copied. For qubits and unitary gates, prefer `tn.Circuit` and `tn.Mps`.
     """
 
     def __init__(
@@ -147,7 +147,8 @@ class NetworkState:
             raise ValueError("only a state with an MPSConfig has tensors of its own")
         chain = self._chain_of(self.config, np.random.default_rng())
         if self.config.canonical_center is not None:
-            chain.move_centre(*self._space.modes([self.config.canonical_center]))
+            [centre] = self._space.modes([self.config.canonical_center])
+            chain.move_centre(centre)
         sites = [site.copy() for site in chain.sites]
         sites[0] = sites[0][0]
         sites[-1] = sites[-1][..., 0]
@@ -207,7 +208,7 @@ class NetworkState:
         ket_of = self._trajectory(random)
         counts: dict[tuple[int, ...], int] = {(): nshots} if nshots else {}
         for group in self._groups(drawn):
-            longer = {}
+            longer: dict[tuple[int, ...], int] = {}
             for start, count in counts.items():
                 weights = self._weights(ket_of, group, dict(zip(drawn, start, strict=False)))
                 shots = random.multinomial(count, weights.ravel()).reshape(weights.shape)
