@@ -73,7 +73,7 @@ def exact_energy(num_sites: int, field: float) -> float:
     return float(lowest)
 
 
-def main(num_sites: int = 12, bond: int = 6, field: float = 1.0) -> Outcome:
+def main(num_sites: int = 10, bond: int = 5, field: float = 1.0) -> Outcome:
     operator = ising_operator(num_sites, field)
     start, as_state = ravel_pytree(random_state(num_sites, bond))
     value_and_gradient = jax.jit(jax.value_and_grad(lambda vector: energy(as_state(vector), operator)))
@@ -82,7 +82,7 @@ def main(num_sites: int = 12, bond: int = 6, field: float = 1.0) -> Outcome:
         value, gradient = value_and_gradient(vector)
         return float(value), np.asarray(gradient, dtype=float)
 
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 500, "ftol": 1e-12})
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-12})
     outcome = Outcome(found.fun, exact_energy(num_sites, field))
     print(f"{num_sites} sites, bonds of extent {bond}, {start.size} parameters, {found.nfev} evaluations")
     print(f"variational energy: {outcome.variational_energy:.8f}")

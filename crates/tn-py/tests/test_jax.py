@@ -128,6 +128,35 @@ def test_a_gradient_is_two_handlers_and_no_python() -> None:
     assert [len(each.outvars) for each in equations if each.primitive.name == "tn_backward"] == [2]
 
 
+def test_a_tape_under_other_transformations() -> None:
+    operands = [operand / 6 for operand in random([(32, 32)] * 4)]
+
+    def derivatives(einsum: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+        gradient = jax.grad(loss(partial(einsum, "ij,jk,kl,lm->im")), (0, 1, 3))
+        moved = jax.jvp(lambda c: gradient(a, b, c, d), [c], [d])
+        return moved, jax.vmap(gradient, (0, None, None, None))(batch(a), b, c, d)
+
+    ours = partial(derivatives, tn.einsum)
+    equations = jax.make_jaxpr(ours)(*operands).eqns
+    assert all(each.invars[4].aval.size for each in equations if each.primitive.name == "tn_backward")
+    assert_close(jax.jit(ours)(*operands), jax.jit(partial(derivatives, jnp.einsum))(*operands))
+
+
+def test_a_memory_limit_holds_for_every_call() -> None:
+    operands = [operand / 8 for operand in random([(64, 64)] * 6)]
+    expression = "ab,ac,ad,bc,bd,cd->"
+    options = {"memory_limit": "1 MiB"}
+
+    def product(einsum: Any, *operands: Any) -> Any:
+        gradient = jax.grad(lambda xs: einsum(expression, *xs, *operands[3:]))
+        return jax.jvp(gradient, [operands[:3]], [operands[3:]])
+
+    program = jax.jit(partial(product, partial(tn_jax.contract, options=options))).lower(*operands).compile()
+    # Any pair of operands that shares a mode would leave 2 MiB.
+    assert program.memory_analysis().temp_size_in_bytes < 2**20
+    assert_close(program(*operands), jax.jit(partial(product, jnp.einsum))(*operands))
+
+
 def test_a_second_derivative_takes_a_few_calls_for_each_operand() -> None:
     count = 16
 

@@ -11,6 +11,7 @@ use tn::{DType, Layout, TensorView, TensorViewMut};
 
 use super::abi::{self, Code};
 use super::failure::{Failure, Result};
+use super::pages;
 use super::subnormals::Subnormals;
 
 /// What XLA gives a handler. The buffers are packed, with the last axis fastest.
@@ -115,6 +116,7 @@ unsafe fn read_frame<'a>(frame: *const abi::CallFrame) -> Result<Option<Call<'a>
             View::from_raw_parts(data, dtype, layout.shape(), layout.strides())
         })?;
         let results = views(&frame.results, |data, dtype, layout| {
+            pages::advise_huge(data, layout.len() * dtype.size());
             ViewMut::from_raw_parts(data, dtype, layout.shape(), layout.strides())
         })?;
         Ok(Some(Call { arguments, results, strings: strings(&frame.attributes)? }))

@@ -7,6 +7,7 @@ mod contraction;
 mod energy;
 mod factors;
 mod failure;
+mod pages;
 mod recipe;
 mod registry;
 mod subnormals;
