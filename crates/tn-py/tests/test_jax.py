@@ -64,6 +64,8 @@ def test_derivatives_to_second_order(name: str, dtype: Any) -> None:
     operands = random(shapes, dtype)
     contract = partial(tn_jax.einsum, expression, optimize=optimize)
     assert_close(contract(*operands), np.einsum(expression, *operands))
+    # Outside `jit`, each operation is a program of its own, so only one case is checked there.
+    contract = contract if name == "slices" else jax.jit(contract)
     check_grads(contract, operands, order=2, modes=("fwd", "rev"), eps=1e-5)
 
 
@@ -192,9 +194,9 @@ def test_types_follow_jax(is_x64: bool) -> None:
         assert_close(found, expected)
         assert found.weak_type == expected.weak_type
 
-    real, counts = jnp.arange(3.0, dtype=jnp.float32), jnp.arange(3)
+    real, counts = np.arange(3.0, dtype=np.float32), np.arange(3)
     found, expected = (
-        jax.grad(loss(partial(einsum, "i,i,i->")), (0, 1))(real / 4, real * 0.1j, counts)
+        jax.jit(jax.grad(loss(partial(einsum, "i,i,i->")), (0, 1)))(real / 4, real * 0.1j, counts)
         for einsum in (tn.einsum, jnp.einsum)
     )
     assert_close(found, expected, 1e-5)
@@ -243,19 +245,15 @@ def test_networks() -> None:
     assert_close(jax.jit(jax.value_and_grad(loss(contract), ALL))(a, b, c), jax.jit(expected)(a, b, c))
 
 
-@pytest.mark.parametrize(
-    ("operand", "message"),
-    [
-        (np.ones(2, jnp.bfloat16), "operand 1 has the type bfloat16"),
-        (jnp.ones(2, jnp.float16), "operand 1 has the type float16"),
-        (jnp.ones(2, bool), "operand 1 has the type bool"),
-        ([1.0, 2.0], "operand 1 is of type list"),
-    ],
-)
-def test_operands_that_are_refused(operand: Any, message: str) -> None:
+@pytest.mark.parametrize("name", ["bfloat16", "float16", "bool"])
+def test_types_that_are_refused(name: str) -> None:
+    operand = np.ones(2, jnp.dtype(name))
+    message = f"operand 1 has the type {name}"
     for call in (partial(tn.einsum, "i,i"), partial(tn.contract, "i,i"), partial(tn.tensordot, axes=1)):
         with pytest.raises(TypeError, match=message):
-            jax.jit(lambda x, call=call: call(x, operand))(jnp.ones(2))
+            jax.jit(call)(np.ones(2), operand)
+    with pytest.raises(TypeError, match=message):
+        tn_jax.einsum("i,i", np.ones(2), operand)
 
 
 def test_a_tensor_of_torch_is_refused() -> None:
@@ -269,6 +267,8 @@ def test_calls_that_are_refused() -> None:
     for keyword, value in {"out": np.ones(()), "order": "F", "semiring": "max-plus"}.items():
         with pytest.raises(TypeError, match=keyword):
             tn_jax.einsum("ij,ij", a, a, **{keyword: value})
+    with pytest.raises(TypeError, match="operand 1 is of type list"):
+        tn_jax.einsum("ij,i", a, [1.0, 2.0])
     with pytest.raises(ValueError, match="extent"):
         tn_jax.einsum("ij,jk", a, a)
     with pytest.raises(TypeError, match="CPU only"):
