@@ -7,8 +7,9 @@
 tensor([2., 2., 2.])
 """
 
+from ._decompose import contract_decompose, decompose
 from ._einsum import einsum, tensordot
 from ._energy import energy
 from ._network import Network, contract
 
-__all__ = ["Network", "contract", "einsum", "energy", "tensordot"]
+__all__ = ["Network", "contract", "contract_decompose", "decompose", "einsum", "energy", "tensordot"]
