@@ -54,7 +54,6 @@ fn shared_device(_: Python<'_>, name: &str, threads: usize) -> Result<Device> {
 }
 
 /// These never call Python, so they need no GIL.
-#[allow(dead_code, reason = "they are for handlers that other frameworks call")]
 impl Differentiable {
     pub(crate) fn forward_into(
         &self,

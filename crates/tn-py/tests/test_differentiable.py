@@ -90,6 +90,25 @@ def test_a_batch_keeps_the_path_and_the_slices(batch: int) -> None:
     assert (passes.output_shape, passes.tape_size) == ((batch, 9, 7), 0)
 
 
+def test_a_long_complex_chain_over_a_batch() -> None:
+    """On several threads it runs in parts. Every other matrix has the batch, as its last axis."""
+    sites, bond, batch = 120, 8, 203
+    inputs = [(0, 1), *((site, site + 1, 0) for site in range(1, sites + 1))]
+    shapes = [(1, bond), *((bond, bond, batch if site % 2 else 1) for site in range(sites))]
+    arrays = [array / 4 for array in random_arrays(shapes, "complex128")]
+    wanted = tuple(shape[-1] != batch for shape in shapes)
+    passes = compiled(Contraction(tuple(inputs), (0, sites + 1)), shapes, "complex128", wanted)
+    result, tape = passes.forward(arrays)
+
+    left, right = np.broadcast_to(arrays[0], (batch, bond)), np.ones((batch, bond))
+    for matrices, mirrored in zip(arrays[1:], arrays[:0:-1], strict=True):
+        left, right = np.einsum("ni,ijn->nj", left, matrices), np.einsum("ijn,nj->ni", mirrored, right)
+    np.testing.assert_allclose(result, left)
+    ones = np.broadcast_to(1 + 0j, result.shape)
+    np.testing.assert_allclose(passes.backward(arrays, tape, ones, False)[0][0], right.sum(0))
+    np.testing.assert_allclose(passes.backward(arrays, tape, ones, True)[0][0], right.sum(0).conj())
+
+
 def test_a_plan_file_is_read_into_the_text(tmp_path: Path) -> None:
     _, info = tn.contract_path(CHAIN, *CHAIN_SHAPES, shapes=True, optimize={"slicing": [("k", 4)]})
     info.save(file := tmp_path / "plan.json")

@@ -24,10 +24,15 @@ const SLICE_SECONDS: f64 = 500e-9;
 /// What it costs to wake the threads and to collect their sums.
 const START_SECONDS: f64 = 50e-6;
 /// A thread for each slice takes more memory, so it must bring the modelled time below this share.
-const WORTHWHILE: f64 = 0.85;
+pub(super) const WORTHWHILE: f64 = 0.85;
 /// The threads meet after about this time, for a report on progress. Shorter rounds answer sooner,
 /// but each ends with threads that wait.
 const ROUND_SECONDS: f64 = 10e-3;
+
+/// The time of a step that would take `alone` on one thread, when so many are there to share it.
+pub(super) fn shared_seconds(alone: f64, threads: f64) -> f64 {
+    alone / (alone / SHARE_SECONDS).clamp(1.0, threads)
+}
 
 /// The modelled time of some steps.
 #[derive(Clone, Copy)]
@@ -47,7 +52,7 @@ impl Pace {
             let floor = StepCost::of(step, source.setting.compute).floor_seconds(&rates);
             let alone = floor * threads + rates.seconds_per_step;
             pace.alone += alone;
-            pace.shared += alone / (alone / SHARE_SECONDS).clamp(1.0, threads);
+            pace.shared += shared_seconds(alone, threads);
         }
         pace
     }
@@ -62,7 +67,7 @@ impl Pace {
 }
 
 /// The threads that can each take one of `count` jobs.
-fn available_workers(backend: &dyn Backend, count: u64) -> usize {
+pub(super) fn available_workers(backend: &dyn Backend, count: u64) -> usize {
     let threads = (backend.info().threads as u64).min(count) as usize;
     if threads > 1 && backend.run_tasks(0, &|_| {}).is_ok() { threads } else { 1 }
 }

@@ -103,6 +103,11 @@ impl Setting {
         Self { home, dtype: self.compute, has_peers: false, is_on_one_thread, ..self.clone() }
     }
 
+    /// The setting of one among so many runs that take place at once. If there are several, each has one thread.
+    pub(super) fn shared_among(&self, runs: usize) -> Self {
+        Self { limit: self.limit / runs as u64, is_on_one_thread: runs > 1, ..self.clone() }
+    }
+
     /// The type in which so many slices are added up, for outputs with so many elements in all.
     pub(super) fn sum_dtype(&self, slices: u64, elements: u64) -> DType {
         if slices >= MANY_SLICES && elements <= WIDE_ELEMENTS { self.wide } else { self.compute }

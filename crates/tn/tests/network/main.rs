@@ -2,6 +2,7 @@
 
 mod backends;
 mod corners;
+mod differentiable;
 mod executables;
 mod execution;
 mod fusion;

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use tn::plan::{Expression, Plan, Slice, Structure};
 use tn::{
-    Complex64, DType, Device, Network, NetworkOptions, Operand, OptimizerOptions, PartialSum, Scaled, Select,
-    Task, Tensor,
+    Complex64, Convention, DType, Device, Differentiable, Network, NetworkOptions, Operand, OptimizerOptions,
+    PartialSum, Scaled, Select, Task, Tensor,
 };
 
 use crate::backends::{Probe, Remote, Takes};
@@ -260,4 +260,52 @@ fn fused_steps_take_short_slices() {
     let case = Case { plan, dtype: DType::F64, tensors, marks: vec![[false; 3]; 5] };
     let on = |device: Device| elements(&case.network(&[device]).contract().unwrap());
     assert_eq!(on(Probe::device(Takes::Blocks).0), on(Device::naive()));
+}
+
+#[test]
+fn both_passes_equal_the_sum_over_all_indices() {
+    let devices =
+        [Device::naive(), Device::default(), Probe::device(Takes::Pairs).0, Remote::device("remote").0];
+    let mut taped = 0;
+    for seed in 9000..9300 {
+        let mut rng = Rng::with_seed(seed);
+        let mut case = Case::new(&mut rng, &DTYPES[..4]);
+        case.marks.iter_mut().for_each(|marks| marks[0] = false);
+        let structure = case.plan.structure();
+        let operand = |operand| tensor(&mut rng, structure.shape(operand), case.dtype);
+        case.tensors = (0..structure.num_operands()).map(operand).collect();
+        let cotangent = tensor(&mut rng, &structure.output_shape(), case.dtype);
+        let wanted: Vec<bool> = case.marks.iter().map(|marks| marks[2]).collect();
+        let network = NetworkOptions::new().handle(&devices[rng.usize(..devices.len())]);
+        let optimizer = OptimizerOptions::new().plan(&case.plan);
+        let passes = Differentiable::new(structure, case.dtype, &wanted, &network, &optimizer).unwrap();
+        println!("seed {seed}: {passes:?}");
+        taped += usize::from(passes.tape_len() > 0);
+
+        let (result, tape) =
+            passes.forward(&case.tensors.iter().map(Tensor::view).collect::<Vec<_>>()).unwrap();
+        assert_eq!(elements(&result), case.sum(&case.data()));
+        let packed: Vec<Tensor> = case.tensors.iter().map(|tensor| tensor.packed().unwrap()).collect();
+        let views: Vec<_> = packed.iter().map(Tensor::view).collect();
+        let convention = if rng.bool() { Convention::Adjoint } else { Convention::Transpose };
+        let gradients = passes.backward(&views, tape.view(), cotangent.view(), convention).unwrap();
+        assert_eq!(gradients.len(), passes.wanted().len());
+        for (&operand, gradient) in passes.wanted().iter().zip(&gradients) {
+            // The result is linear in the operand, so a unit tensor in its place gives one column of the Jacobian.
+            let entry = |at: usize| {
+                let mut data = case.data();
+                data[operand].fill(Complex64::ZERO);
+                data[operand][at] = Complex64::ONE;
+                let column = case.sum(&data).into_iter();
+                let column = column.map(|z| if convention == Convention::Adjoint { z.conj() } else { z });
+                column.zip(elements(&cotangent)).map(|(z, weight)| z * weight).sum::<Complex64>()
+            };
+            assert_eq!(gradient.shape(), structure.shape(operand));
+            let found = elements(gradient);
+            for at in (0..found.len()).step_by(1 + found.len() / 20) {
+                assert_eq!(found[at], entry(at));
+            }
+        }
+    }
+    assert!(taped > 10, "only {taped} cases have a tape");
 }

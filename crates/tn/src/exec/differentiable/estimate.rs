@@ -6,10 +6,14 @@ use crate::Result;
 use crate::exec::Setting;
 use crate::exec::compile::{Code, Source, Tuning};
 use crate::exec::lower::steps_of;
+use crate::exec::parallel::shared_seconds;
 use crate::exec::tune::{StepCost, volume};
 
 /// Data of more than this many second-level caches is taken to lie in main memory, not in a shared cache.
 const SHARED_CACHES: f64 = 8.0;
+/// A byte in a shared cache adds this many times what the device's rate says. It was measured on one Ice Lake
+/// core, between tapes of 0.4 and 1.8 MiB for the same chain.
+const SHARED_PRICE: f64 = 2.0;
 /// A byte in main memory adds this many times what the device's rate says. It was measured on two Ice Lake
 /// cores, between products on an intermediate of 64 MiB and the same in pieces of 4 MiB. A higher price
 /// has more computed again, and less stored.
@@ -37,13 +41,10 @@ impl Traffic {
         SHARED_CACHES * self.cache_bytes
     }
 
-    /// The time that it adds to write `bytes` and read them later, as a part of `total` bytes.
-    pub(super) fn storing_seconds(&self, bytes: f64, total: f64) -> f64 {
-        let price = match total {
-            _ if total <= self.cache_bytes => 0.0,
-            _ if total <= self.cached_bytes() => 1.0,
-            _ => MEMORY_PRICE,
-        };
+    /// The time that it adds to write `bytes` and read them later, as a part of `total` bytes. Other work comes
+    /// between two passes, so even a short tape leaves the thread's own cache.
+    fn storing_seconds(&self, bytes: f64, total: f64) -> f64 {
+        let price = if total <= self.cached_bytes() { SHARED_PRICE } else { MEMORY_PRICE };
         2.0 * bytes * price * self.seconds_per_byte
     }
 
@@ -64,15 +65,26 @@ pub(super) fn seconds(source: &Source) -> Result<f64> {
     let rates = source.setting.rates();
     let traffic = Traffic::of(&source.setting);
     let element_bytes = dtype.size() as f64;
-    let of_step = |step: &Step| {
-        let floor = StepCost::of(step, dtype).floor_seconds(&rates);
-        floor + traffic.far_seconds(step, element_bytes) + rates.seconds_per_step
-    };
-    let of_phase = |phase| code.schedule.stages(phase).iter().flat_map(steps_of).map(of_step).sum::<f64>();
+    let threads = source.setting.device.threads() as f64;
+    let usable = if source.setting.is_on_one_thread { 1.0 } else { threads };
+    // The time on one thread, and with each step shared among the threads that it can keep busy.
+    let mut alone = 0.0;
+    let mut shared = 0.0;
+    for (phase, count) in [(Phase::Run, 1.0), (Phase::Slice, source.grid.count() as f64)] {
+        for step in code.schedule.stages(phase).iter().flat_map(steps_of) {
+            let ideal =
+                StepCost::of(step, dtype).floor_seconds(&rates) + traffic.far_seconds(step, element_bytes);
+            let seconds = ideal * threads + rates.seconds_per_step;
+            alone += count * seconds;
+            // Slices whose steps are too small to share get a thread each.
+            shared += count * shared_seconds(seconds, usable).min(seconds / count.min(usable));
+        }
+    }
 
     // Many small tensors leave the caches too. The two passes share the price of a tape.
     let arena = code.needs.arena as f64;
     let tape = source.spec.tape.as_ref().map_or(0.0, |tape| tape.len() as f64 * element_bytes);
-    let storing = traffic.storing_seconds(arena + tape / 2.0, arena + tape);
-    Ok(of_phase(Phase::Run) + source.grid.count() as f64 * of_phase(Phase::Slice) + storing)
+    let spilled = if arena > traffic.cache_bytes { arena } else { 0.0 };
+    let storing = traffic.storing_seconds(spilled + tape / 2.0, arena + tape) * threads;
+    Ok(if alone > 0.0 { shared * (1.0 + storing / alone) } else { 0.0 })
 }

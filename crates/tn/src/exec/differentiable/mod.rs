@@ -1,6 +1,17 @@
 //! A contraction as automatic differentiation wants it: a forward pass, a tape and a reverse pass.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `strategy`, `intermediates`, `estimate` | the plans, and what is stored or computed again |
+//! | `tape` | where kept intermediates lie, and the run that writes them |
+//! | `passes`, `pool` | a strategy's executables and workspaces |
+//! | `parts`, `carve` | a batch in parts, one to a thread |
 
+mod carve;
 mod estimate;
+mod intermediates;
+mod parts;
+mod passes;
 mod pool;
 mod strategy;
 mod tape;
@@ -8,16 +19,16 @@ mod tape;
 use std::fmt;
 use std::sync::Arc;
 
-use tn_backend::{DType, Error as BackendError, Layout};
-use tn_plan::{OptimizerOptions, Plan, Structure};
+use tn_backend::{DType, Error as BackendError, Layout, ViewMut};
+use tn_plan::{OptimizerOptions, Plan, Slicing, Structure};
 
-use self::pool::Pool;
-use self::strategy::{Chooser, Strategy};
+use self::parts::Parts;
+use self::strategy::Chooser;
 pub(super) use self::tape::Tape;
-use super::run::{OVERWRITE, Outputs};
+use super::run::OVERWRITE;
 use super::semiring::check_ordinary;
-use super::{Call, CallSpec, Executable, Monitor, NetworkOptions, Operand, Setting};
-use crate::{Device, Error, Result, Tensor, TensorView, TensorViewMut};
+use super::{NetworkOptions, Operand, Setting, check_count};
+use crate::{Device, Error, Result, Semiring, Tensor, TensorView, TensorViewMut};
 
 /// What a reverse pass means by the gradient of complex data. For real data the two agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,12 +68,12 @@ pub struct Differentiable {
 }
 
 struct Shared {
-    strategy: Strategy,
+    plan: Plan,
+    parts: Parts,
     /// The operands that get a gradient, ascending.
     wanted: Vec<usize>,
     result: Layout,
     gradients: Vec<Layout>,
-    pool: Pool,
 }
 
 fn setting_of(dtype: DType, options: &NetworkOptions) -> Result<Setting> {
@@ -70,6 +81,32 @@ fn setting_of(dtype: DType, options: &NetworkOptions) -> Result<Setting> {
         [setting] => Ok(setting.clone()),
         _ => Err(Error::Network("a differentiable contraction runs on one device".into())),
     }
+}
+
+/// The fastest way to run both passes within the memory limit, and the plan that it follows.
+fn plan_passes(
+    structure: &Structure,
+    setting: &Setting,
+    wanted: &[usize],
+    watch: &NetworkOptions,
+    optimizer: &OptimizerOptions,
+) -> Result<(Plan, Parts)> {
+    let chooser = Chooser::new(structure, setting, wanted)?;
+    let may_slice = matches!(&optimizer.slicing, Slicing::Search(slicer) if !slicer.disable_slicing);
+    let strategies = chooser.strategies(&chooser.plans(watch, optimizer)?, may_slice)?;
+    let best = &strategies[0];
+    if let Some(parts) = Parts::if_faster(&best.forward.plan, setting, wanted, best.seconds) {
+        return Ok((best.forward.plan.clone(), parts));
+    }
+    let mut refusal = None;
+    for strategy in strategies {
+        let plan = strategy.forward.plan.clone();
+        match Parts::whole(strategy, setting, wanted) {
+            Ok(parts) => return Ok((plan, parts)),
+            Err(error) => refusal = Some(error),
+        }
+    }
+    Err(refusal.expect("each plan has a strategy"))
 }
 
 impl Differentiable {
@@ -104,12 +141,9 @@ impl Differentiable {
         let gradients = gradients.collect::<tn_dims::Result<_>>()?;
 
         let _logging = network.logging();
-        let (strategy, executables) =
-            Chooser::new(structure, &setting, &wanted)?.choose(network, optimizer)?;
-        let reverse_slices = strategy.reverse.num_slices();
-        tracing::info!(target: "tn", tape_len = strategy.tape_len(), reverse_slices, "planned both passes");
-        let setting = strategy.beside_tape(setting);
-        let shared = Shared { strategy, wanted, result, gradients, pool: Pool::new(executables) };
+        let (plan, parts) = plan_passes(structure, &setting, &wanted, network, optimizer)?;
+        tracing::info!(target: "tn", tape_len = parts.tape_len(), parts = parts.len(), "planned both passes");
+        let shared = Shared { plan, parts, wanted, result, gradients };
         Ok(Self { shared: Arc::new(shared), options: network.clone(), setting })
     }
 
@@ -118,7 +152,7 @@ impl Differentiable {
     pub fn on(&self, device: &Device) -> Result<Self> {
         self.device().check_reaches(device)?;
         let options = self.options.clone().handle(device);
-        let setting = self.shared.strategy.beside_tape(setting_of(self.dtype(), &options)?);
+        let setting = setting_of(self.dtype(), &options)?;
         Ok(Self { shared: Arc::clone(&self.shared), options, setting })
     }
 
@@ -129,7 +163,7 @@ impl Differentiable {
 
     /// The plan of the forward pass.
     pub fn plan(&self) -> &Plan {
-        &self.shared.strategy.forward
+        &self.shared.plan
     }
 
     /// The device that computes.
@@ -149,12 +183,12 @@ impl Differentiable {
 
     /// The elements of a tape. It is 0 where the reverse pass needs no intermediate, or computes them again.
     pub fn tape_len(&self) -> usize {
-        self.shared.strategy.tape_len()
+        self.shared.parts.tape_len()
     }
 
     /// The modelled time of both passes together.
     pub fn estimated_seconds(&self) -> f64 {
-        self.shared.strategy.seconds
+        self.shared.parts.seconds
     }
 
     /// The result and the tape, as new packed tensors.
@@ -172,26 +206,17 @@ impl Differentiable {
         result: TensorViewMut<'_>,
         tape: TensorViewMut<'_>,
     ) -> Result<()> {
-        let operands = self.operands(operands)?;
+        self.check_operands(operands)?;
         self.check(format_args!("the result"), &result.view(), self.shared.result.shape())?;
         self.check_tape(&tape.view())?;
-        let call = Call::value(&operands);
-        self.setting.check_call(self.plan().structure(), &call)?;
-        let executable = self.executable(self.plan(), &call)?;
-        if self.tape_len() == 0 {
-            return self.run(&executable, &call, vec![result]);
-        }
-        let record = |result: TensorViewMut<'_>| {
-            self.shared.pool.with_workspace(&self.options, |workspace| {
-                executable.record(&call, result.into_raw(), tape.into_raw(), workspace)
-            })
-        };
-        if result.layout().is_packed() {
-            return record(result);
-        }
-        let mut packed = self.allocate(&self.shared.result)?;
-        record(packed.view_mut()?)?;
-        self.setting.copy_into(|| Ok(packed), result, OVERWRITE)
+        self.write_packed(vec![result], |mut result| {
+            self.shared.parts.forward(
+                (&self.setting, &self.options),
+                operands,
+                result.remove(0),
+                tape.into_raw(),
+            )
+        })
     }
 
     /// The gradients of the wanted operands, as new packed tensors.
@@ -220,8 +245,8 @@ impl Differentiable {
         convention: Convention,
         gradients: Vec<TensorViewMut<'_>>,
     ) -> Result<()> {
-        let Shared { strategy, wanted, result, .. } = &*self.shared;
-        let mut operands = self.operands(operands)?;
+        let Shared { parts, wanted, result, .. } = &*self.shared;
+        self.check_operands(operands)?;
         self.check_tape(&tape)?;
         self.check(format_args!("the cotangent"), &cotangent, result.shape())?;
         if gradients.len() != wanted.len() {
@@ -233,35 +258,45 @@ impl Differentiable {
         for (&operand, gradient) in wanted.iter().zip(&gradients) {
             let name = format_args!("the gradient of operand {operand}");
             self.check(name, &gradient.view(), operands[operand].shape())?;
-            operands[operand].requires_gradient = true;
         }
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        // A reverse pass conjugates the operands, and this undoes it.
-        operands.iter_mut().for_each(|operand| operand.conjugated = convention == Convention::Transpose);
-        let entries = strategy.tape.as_ref().map(|entries| entries.read(tape.raw())).transpose()?;
-        let call = Call {
-            operands: &operands,
-            cotangent: Some(&cotangent.view().into()),
-            value: false,
-            scaled: false,
-            tape: entries.as_deref().unwrap_or_default(),
-        };
-        self.run(&*self.executable(&strategy.reverse, &call)?, &call, gradients)
+        let operands = (operands, convention == Convention::Transpose);
+        self.write_packed(gradients, |gradients| {
+            parts.backward((&self.setting, &self.options), operands, [tape.raw(), cotangent.raw()], gradients)
+        })
     }
 
     fn allocate(&self, layout: &Layout) -> Result<Tensor> {
         Tensor::allocate(layout.clone(), self.dtype(), &self.setting.home)
     }
 
-    fn operands<'v>(&self, views: &'v [TensorView<'_>]) -> Result<Vec<Operand<'v>>> {
+    /// Has a pass write these views, by way of copies unless all are packed.
+    fn write_packed(
+        &self,
+        views: Vec<TensorViewMut<'_>>,
+        pass: impl FnOnce(Vec<ViewMut<'_>>) -> Result<()>,
+    ) -> Result<()> {
+        if views.iter().all(|view| view.layout().is_packed()) {
+            return pass(views.into_iter().map(TensorViewMut::into_raw).collect());
+        }
+        let copies = views.iter().map(|view| self.allocate(&view.layout().packed()));
+        let mut copies = copies.collect::<Result<Vec<_>>>()?;
+        pass(copies.iter_mut().map(|copy| Ok(copy.view_mut()?.into_raw())).collect::<Result<_>>()?)?;
+        copies
+            .into_iter()
+            .zip(views)
+            .try_for_each(|(copy, view)| self.setting.copy_into(|| Ok(copy), view, OVERWRITE))
+    }
+
+    fn check_operands(&self, views: &[TensorView<'_>]) -> Result<()> {
         let structure = self.plan().structure();
-        super::check_count(structure.num_operands(), views.len())?;
+        check_count(structure.num_operands(), views.len())?;
         for (index, view) in views.iter().enumerate() {
             self.check(format_args!("operand {index}"), view, structure.shape(index))?;
         }
-        Ok(views.iter().map(|view| view.view().into()).collect())
+        if self.setting.semiring == Semiring::SumProduct {
+            return Ok(());
+        }
+        self.setting.check_values(&views.iter().map(Operand::from).collect::<Vec<_>>())
     }
 
     fn check(&self, name: fmt::Arguments<'_>, view: &TensorView<'_>, shape: &[usize]) -> Result<()> {
@@ -280,46 +315,6 @@ impl Differentiable {
     fn check_tape(&self, tape: &TensorView<'_>) -> Result<()> {
         self.check(format_args!("the tape"), tape, &[self.tape_len()])?;
         if tape.layout().is_packed() { Ok(()) } else { Err(Error::Network("the tape must be packed".into())) }
-    }
-
-    fn executable(&self, plan: &Plan, call: &Call<'_>) -> Result<Arc<Executable>> {
-        let compile = || {
-            let _logging = self.options.logging();
-            let spec = CallSpec::new(plan.structure(), &self.setting, call, None)?;
-            Executable::compile(
-                plan,
-                &self.setting,
-                CallSpec { tape: self.shared.strategy.tape.clone(), ..spec },
-            )
-        };
-        self.shared.pool.executable(|known| known.fits(&self.setting, call, None), compile)
-    }
-
-    /// Runs a pass that writes no tape: straight into the views if its steps can write them.
-    fn run(&self, executable: &Executable, call: &Call<'_>, views: Vec<TensorViewMut<'_>>) -> Result<()> {
-        let has_one_type = self.setting.compute == self.dtype() && executable.sum_dtype() == self.dtype();
-        let is_direct =
-            has_one_type && self.device().is_host() && views.iter().all(|view| view.layout().is_packed());
-        let slices = 0..executable.num_slices();
-        let _logging = self.options.logging();
-        let mut monitor = Monitor::new(&self.options, slices.clone(), slices.end);
-        self.shared.pool.with_workspace(&self.options, |workspace| {
-            executable.begin(call, workspace)?;
-            if !is_direct {
-                let mut sums = Vec::new();
-                executable.add(call, slices, &mut sums, workspace, &mut monitor)?;
-                let mut pairs = sums.into_iter().zip(views);
-                return pairs.try_for_each(|(sum, view)| {
-                    self.setting.copy_into(|| Ok(sum.mantissa), view, OVERWRITE)
-                });
-            }
-            executable.reserve(0, workspace)?;
-            let mut views: Vec<_> = views.into_iter().map(TensorViewMut::into_raw).collect();
-            let exponents = &mut vec![0; views.len()];
-            let outputs = Outputs { views: &mut views, exponents, factors: OVERWRITE };
-            executable.update(call, slices, outputs, workspace, &mut monitor)?;
-            self.setting.wait()
-        })
     }
 }
 

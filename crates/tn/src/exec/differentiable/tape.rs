@@ -4,9 +4,10 @@
 //! which was an output until then and is an input from then on.
 
 use rustc_hash::FxHashMap;
-use tn_backend::{Element, Layout, View, ViewMut, with_element};
+use tn_backend::{Layout, View, ViewMut};
 use tn_plan::schedule::{Phase, Step};
 
+use super::carve::{Piece, carve, carve_mut};
 use crate::exec::compile::{Source, Tuning};
 use crate::exec::graph::Axes;
 use crate::exec::lower::{Frame, steps_of};
@@ -73,29 +74,14 @@ impl Tape {
         self.len
     }
 
+    fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        self.entries.iter().map(|entry| (&entry.flat, entry.room))
+    }
+
     /// A view of each entry within a packed view of [`len`](Self::len) elements on the host.
     pub(super) fn read<'a>(&'a self, whole: &View<'a>) -> Result<Vec<View<'a>>> {
-        with_element!(whole.dtype(), T => self.split(whole.as_slice::<T>()?))
-    }
-
-    fn split<'a, T: Element>(&'a self, mut rest: &'a [T]) -> Result<Vec<View<'a>>> {
         let mut views = Vec::with_capacity(self.entries.len());
-        for entry in &self.entries {
-            views.push(View::from_slice(rest, &entry.flat)?);
-            rest = &rest[entry.room..];
-        }
-        Ok(views)
-    }
-
-    /// The padding is cleared, since frameworks compare tapes and scan them for NaN.
-    fn split_mut<'a, T: Element>(&'a self, mut rest: &'a mut [T]) -> Result<Vec<ViewMut<'a>>> {
-        let mut views = Vec::with_capacity(self.entries.len() + 1);
-        for entry in &self.entries {
-            let (own, later) = rest.split_at_mut(entry.room);
-            own[entry.flat.len()..].fill(T::zeroed());
-            views.push(ViewMut::from_slice(own, &entry.flat)?);
-            rest = later;
-        }
+        carve(whole, self.pieces(), |view| views.push(view))?;
         Ok(views)
     }
 }
@@ -111,7 +97,6 @@ impl Executable {
     ) -> Result<()> {
         let tape = self.source.spec.tape.as_ref().expect("it was compiled with a tape");
         let code = self.code.as_ref().expect("a plan with a tape has no empty mode");
-        let _logging = workspace.options.logging();
         let mut monitor = Monitor::new(&workspace.options, 0..1, 1);
         self.begin(call, workspace)?;
         self.reserve(0, workspace)?;
@@ -120,7 +105,8 @@ impl Executable {
             &mut workspace.memory.as_mut().expect("it was reserved").workers[0];
 
         let nothing = Layout::new(&[0])?;
-        let mut outputs = with_element!(whole.dtype(), T => tape.split_mut(whole.into_slice::<T>()?))?;
+        let mut outputs = Vec::with_capacity(tape.entries.len() + 1);
+        carve_mut(whole, tape.pieces(), |view| outputs.push(view))?;
         outputs.push(result);
         let mut inputs = Vec::with_capacity(call.operands.len() + outputs.len());
         inputs.extend(call.operands.iter().map(Operand::raw));
