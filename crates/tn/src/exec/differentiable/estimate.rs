@@ -6,7 +6,7 @@ use crate::Result;
 use crate::exec::Setting;
 use crate::exec::compile::{Code, Source, Tuning};
 use crate::exec::lower::steps_of;
-use crate::exec::parallel::shared_seconds;
+use crate::exec::parallel::{WORTHWHILE, shared_seconds};
 use crate::exec::tune::{StepCost, volume};
 
 /// Data of more than this many second-level caches is taken to lie in main memory, not in a shared cache.
@@ -58,8 +58,16 @@ impl Traffic {
     }
 }
 
-/// The time of a call, from its schedule.
-pub(super) fn seconds(source: &Source) -> Result<f64> {
+/// What the model says of one call.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Estimate {
+    pub seconds: f64,
+    /// Whether its steps are too small for a second thread to gain much.
+    pub is_serial: bool,
+}
+
+/// That of a call, from its schedule.
+pub(super) fn estimate(source: &Source) -> Result<Estimate> {
     let code = Code::scheduled(source, Tuning::preferred(source))?;
     let dtype = source.setting.compute;
     let rates = source.setting.rates();
@@ -67,17 +75,21 @@ pub(super) fn seconds(source: &Source) -> Result<f64> {
     let element_bytes = dtype.size() as f64;
     let threads = source.setting.device.threads() as f64;
     let usable = if source.setting.is_on_one_thread { 1.0 } else { threads };
-    // The time on one thread, and with each step shared among the threads that it can keep busy.
+    // The time on one thread, on two, and on those that the call has.
     let mut alone = 0.0;
+    let mut paired = 0.0;
     let mut shared = 0.0;
     for (phase, count) in [(Phase::Run, 1.0), (Phase::Slice, source.grid.count() as f64)] {
         for step in code.schedule.stages(phase).iter().flat_map(steps_of) {
             let ideal =
                 StepCost::of(step, dtype).floor_seconds(&rates) + traffic.far_seconds(step, element_bytes);
             let seconds = ideal * threads + rates.seconds_per_step;
-            alone += count * seconds;
             // Slices whose steps are too small to share get a thread each.
-            shared += count * shared_seconds(seconds, usable).min(seconds / count.min(usable));
+            let on =
+                |threads: f64| count * shared_seconds(seconds, threads).min(seconds / count.min(threads));
+            alone += on(1.0);
+            paired += on(2.0);
+            shared += on(usable);
         }
     }
 
@@ -86,5 +98,6 @@ pub(super) fn seconds(source: &Source) -> Result<f64> {
     let tape = source.spec.tape.as_ref().map_or(0.0, |tape| tape.len() as f64 * element_bytes);
     let spilled = if arena > traffic.cache_bytes { arena } else { 0.0 };
     let storing = traffic.storing_seconds(spilled + tape / 2.0, arena + tape) * threads;
-    Ok(if alone > 0.0 { shared * (1.0 + storing / alone) } else { 0.0 })
+    let seconds = if alone > 0.0 { shared * (1.0 + storing / alone) } else { 0.0 };
+    Ok(Estimate { seconds, is_serial: paired > WORTHWHILE * alone })
 }

@@ -120,6 +120,7 @@ impl Passes {
 
     fn compile(&self, plan: &Plan, whole: &Setting, spec: CallSpec) -> Result<Executable> {
         let mut setting = whole.shared_among(self.sharers);
+        setting.is_on_one_thread |= self.strategy.is_serial();
         setting.limit = setting.limit.saturating_sub(setting.dtype.bytes(self.tape_len())? as u64);
         Executable::compile(plan, &setting, spec)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tn_plan::{Method, OptimizerOptions, Path, Plan, Structure};
 
-use super::estimate::seconds;
+use super::estimate::{Estimate, estimate};
 use super::intermediates::Intermediates;
 use super::tape::Tape;
 use crate::Result;
@@ -24,8 +24,7 @@ const BRIEF_SECONDS: f64 = 10e-3;
 pub(super) struct Pass {
     pub plan: Plan,
     pub spec: CallSpec,
-    /// The modelled time.
-    seconds: f64,
+    estimate: Estimate,
 }
 
 /// How the two passes run.
@@ -39,8 +38,16 @@ pub(super) struct Strategy {
 
 impl Strategy {
     fn new(forward: Pass, reverse: Option<Pass>) -> Self {
-        let seconds = forward.seconds + reverse.as_ref().map_or(0.0, |reverse| reverse.seconds);
+        let seconds =
+            forward.estimate.seconds + reverse.as_ref().map_or(0.0, |reverse| reverse.estimate.seconds);
         Self { forward, reverse, seconds }
+    }
+
+    /// Whether both passes are best left to the calling thread. A few shared steps among many small ones cost
+    /// more, in waking threads and in moving data between their caches, than they save. A forward pass alone
+    /// keeps its threads, which can take a subtree each.
+    pub(super) fn is_serial(&self) -> bool {
+        self.reverse.is_some() && self.passes().all(|pass| pass.estimate.is_serial)
     }
 
     pub(super) fn passes(&self) -> impl Iterator<Item = &Pass> {
@@ -114,7 +121,8 @@ impl<'c> Chooser<'c> {
             let steps = Intermediates::new(plan, self.setting, self.wanted);
             for pieces in steps.plans_in_pieces().iter().filter(|_| may_slice) {
                 let cut = self.pass(pieces, &forward.spec, None)?;
-                let faster = if cut.seconds < forward.seconds { cut } else { forward.clone() };
+                let faster =
+                    if cut.estimate.seconds < forward.estimate.seconds { cut } else { forward.clone() };
                 pairs.push((faster, self.pass(pieces, &spec, None)?));
             }
             for kept in &steps.tapes() {
@@ -132,8 +140,8 @@ impl<'c> Chooser<'c> {
 
     fn pass(&self, plan: &Plan, spec: &CallSpec, tape: Option<Arc<Tape>>) -> Result<Pass> {
         let source = Source::new(plan.clone(), self.setting.clone(), CallSpec { tape, ..spec.clone() })?;
-        let seconds = if self.is_empty() { 0.0 } else { seconds(&source)? };
-        Ok(Pass { plan: source.plan, spec: source.spec, seconds })
+        let estimate = if self.is_empty() { Estimate::default() } else { estimate(&source)? };
+        Ok(Pass { plan: source.plan, spec: source.spec, estimate })
     }
 }
 
