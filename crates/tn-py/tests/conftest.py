@@ -1,9 +1,13 @@
 """What every test runs under."""
 
+import os
 import signal
 from collections.abc import Iterator
 
 import pytest
+
+# quimb's factorisations would take far longer to compile than to run on the tests' small tensors.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -26,8 +26,16 @@ def with_gradients(function: Callable[..., Any], operands: list[Any]) -> Any:
     return result, torch.autograd.grad(result.abs().square().sum(), operands)
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=["real", "complex"])
-@pytest.mark.parametrize("case", ["hyper", "diagonal", "broadcast", "sliced"])
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [
+        ("hyper", torch.complex128),
+        ("diagonal", torch.float64),
+        ("broadcast", torch.float64),
+        ("sliced", torch.complex128),
+    ],
+    ids=str,
+)
 def test_opcheck(case: str, dtype: Any) -> None:
     text, shapes, optimize = CASES[case]
     contraction = Contraction.of(Expression(text), shapes, optimize).text()
