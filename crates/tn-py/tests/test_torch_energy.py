@@ -1,6 +1,8 @@
 """A circuit's energy under PyTorch, against its closed form."""
 
+import gc
 import pickle
+from functools import partial
 from typing import Any
 
 import pytest
@@ -11,6 +13,7 @@ torch = pytest.importorskip("torch")
 tt = pytest.importorskip("tn.torch")
 close = torch.testing.assert_close
 func = torch.func
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +72,22 @@ def test_it_compiles(energy: tn.Energy) -> None:
     found = torch.compile(loss, backend="aot_eager", fullgraph=True)(values)
     expected = exact(values) * exact([values[1], torch.tensor(0.5, dtype=torch.float64)])
     close((found, torch.autograd.grad(found, values)), (expected, torch.autograd.grad(expected, values)))
-    torch.library.opcheck(torch.ops.tn.energy, (values, id(energy), True))
+    torch.library.opcheck(torch.ops.tn.energy, (values, energy._key, True))
+
+
+def test_a_graph_never_takes_another_energy_for_its_own(energy: tn.Energy) -> None:
+    copy = pickle.loads(pickle.dumps(energy))
+    graph = make_fx(partial(tt.energy, copy))(angles().detach())
+    close(graph(angles()), exact(angles()))
+    del copy
+    gc.collect()
+    # One of these is likely to take the address of the one that is gone.
+    others = [pickle.loads(pickle.dumps(energy)) for _ in range(20)]
+    with pytest.raises(RuntimeError, match="is gone"):
+        graph(angles())
+    compiled = torch.compile(tt.energy, backend="eager", fullgraph=True)
+    for other in others[:3]:
+        close(compiled(other, angles()), exact(angles()))
 
 
 def test_bad_values(energy: tn.Energy) -> None:

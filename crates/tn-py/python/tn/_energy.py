@@ -1,5 +1,6 @@
 """An expectation value as a function of a circuit's parameters."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -16,7 +17,7 @@ from ._turns import Turns
 Method = Literal["light_cones", "state_vector"]
 
 LIVING: "WeakValueDictionary[int, Energy]" = WeakValueDictionary()
-"""Every energy by its `id`, which can stand for it in a framework's graph."""
+"""Every energy by its key, which can stand for it in a framework's graph."""
 
 
 class Energy:
@@ -38,7 +39,9 @@ class Energy:
             self._native = circuit._native.energy(observable.native(), method, settings)
         self._method = self._native.method()
         self._parameters = self._circuit._native.parameters()
-        LIVING[id(self)] = self
+        # A graph may outlive this energy or its process. An `id` or a count would then name another one.
+        self._key = int.from_bytes(os.urandom(7), "little")
+        LIVING[self._key] = self
 
     @property
     def parameters(self) -> list[str]:

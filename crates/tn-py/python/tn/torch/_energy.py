@@ -36,7 +36,7 @@ def energy(energy: Energy, values: Any = ()) -> Tensor:
         raise ValueError(
             f"the circuit has {count} parameters, but the values have shape {tuple(values.shape)}"
         )
-    return _energy(values, id(energy), False)[0]
+    return _energy(values, energy._key, False)[0]
 
 
 def _as_real(values: Any) -> Tensor:
