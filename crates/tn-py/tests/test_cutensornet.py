@@ -254,6 +254,13 @@ def test_a_gate_is_truncated_as_by_numpy(qr_method: Any) -> None:
     assert_allclose(info.svd_info.discarded_weight, (exact_s[3:] ** 2).sum() / (exact_s**2).sum())
 
 
+def test_operands_are_promoted_before_their_qr() -> None:
+    a, b = (array.real for array in arrays((5, 2), (2, 4)))
+    q, r = contract_decompose("pq,qr->pq,qr", a.astype(np.float32), b)
+    assert_allclose(q.T @ q, np.eye(2), atol=1e-14)
+    assert_allclose(q @ r, a.astype(np.float32) @ b, atol=1e-14)
+
+
 def test_a_bond_of_low_rank_is_compressed() -> None:
     algorithm = {"qr_method": False, "svd_method": {"abs_cutoff": 1e-10, "partition": "UV"}}
     left, values, right = contract_decompose(
@@ -275,6 +282,7 @@ def test_a_bond_of_low_rank_is_compressed() -> None:
         ("p...,...r->p...k,k...r", {}, "only one of the two outputs"),
         ("p...->pk,k...", {}, "1 operands, but there are 2"),
         ("pq,qr->pr,rq", {}, "already a label"),
+        ("pq,qr->pq,pr", {"algorithm": {}}, "already a label"),
     ],
 )
 def test_mistakes_in_a_split_are_named(subscripts: str, keywords: Any, cause: str) -> None:

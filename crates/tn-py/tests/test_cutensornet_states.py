@@ -235,6 +235,8 @@ def test_mistakes_with_a_state_are_named() -> None:
         (lambda: state.compute_output_state(), "MPSConfig"),
         (lambda: empty.compute_sampling(1), "norm is 0"),
     ]
+    with pytest.raises(TypeError, match="dictionary of values"):
+        state.compute_batched_amplitudes([0])  # type: ignore[arg-type]
     for call, cause in mistakes:
         with pytest.raises(ValueError, match=cause):
             call()

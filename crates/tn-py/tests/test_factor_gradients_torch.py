@@ -14,7 +14,7 @@ from factor_cases import MATRIX, Case, product, random
 torch = pytest.importorskip("torch")
 tn_torch = pytest.importorskip("tn.torch")
 
-ALL_CASES = pytest.mark.parametrize("case", cases.GENERIC + cases.DEGENERATE, ids=str)
+ALL_CASES = cases.GENERIC + cases.DEGENERATE
 DOUBLES = pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 
 
@@ -54,8 +54,15 @@ def test_integers_and_lazy_conjugates() -> None:
     cases.assert_same_factors(found, tn.decompose(MATRIX, matrix.conj().T), torch.Tensor)
 
 
-@DOUBLES
-@ALL_CASES
+# The next test has every case in complex numbers. Here those are slow, and one case of each kind has them.
+COMPLEX_CASES = [ALL_CASES[index] for index in (1, 5, 8, 10, 17, 18)]
+
+
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [(case, float) for case in ALL_CASES] + [(case, complex) for case in COMPLEX_CASES],
+    ids=str,
+)
 def test_gradcheck_and_gradgradcheck(case: Case, dtype: Any) -> None:
     torch.manual_seed(0)
     observe = partial(case.observe, tn_torch.decompose)
@@ -67,7 +74,7 @@ def test_gradcheck_and_gradgradcheck(case: Case, dtype: Any) -> None:
     assert torch.autograd.gradgradcheck(observe, matrix, eps=1e-4, check_fwd_over_rev=True, fast_mode=True)
 
 
-@ALL_CASES
+@pytest.mark.parametrize("case", ALL_CASES, ids=str)
 def test_every_nesting_of_torch_func_agrees_with_differences(case: Case) -> None:
     matrix, direction = case.matrix(complex), random(case.shape, complex, seed=3)
     first, second = case.differences(matrix, direction)
@@ -95,6 +102,49 @@ def test_a_product_of_low_rank_has_its_gradient(method: Any, dtype: Any) -> None
         return product(tn_torch.contract_decompose("ij,jk->ix,xk", a, b, method=method))
 
     assert torch.autograd.gradcheck(halves, operands, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "shapes", "deficient"),
+    [
+        ({"svd_method": {"max_extent": 1, "partition": "V"}}, [(5, 3), (3, 4)], 0),
+        ({}, [(5, 2), (2, 4)], 1),
+        ({}, [(2, 3), (3, 5)], 1),
+    ],
+)
+def test_an_algorithm_has_exact_gradients_at_an_operand_of_low_rank(
+    algorithm: Any, shapes: Any, deficient: int
+) -> None:
+    arrays = [random(shape, seed=seed) for seed, shape in enumerate(shapes)]
+    # A bond that is padded with zeros, as in a state that has yet to grow.
+    np.moveaxis(arrays[deficient], 1 - deficient, 0)[-1] = 0
+
+    def halves(library: Any, *operands: Any) -> Any:
+        return library.contract_decompose("ij,jk->ij,jk", *operands, algorithm=algorithm)
+
+    found, expected = halves(tn_torch, *map(torch.from_numpy, arrays)), halves(tn, *arrays)
+    assert found[0].shape == expected[0].shape
+    assert_allclose(product(found), product(expected), atol=1e-12)
+    assert torch.autograd.gradcheck(lambda *given: product(halves(tn, *given)), list(map(leaf, arrays)))
+
+
+def test_an_algorithm_narrows_the_bond_from_the_right_and_compiles() -> None:
+    def halves(a: Any, b: Any, c: Any) -> Any:
+        return tn_torch.contract_decompose("ia,ja,ak->ijx,xk", a, b, c, algorithm={})
+
+    def values(a: Any, b: Any) -> Any:
+        return tn_torch.contract_decompose("ia,ak->ix,xk", a, b, algorithm={"svd_method": {"max_extent": 3}})[
+            1
+        ]
+
+    operands = [leaf(random(shape, seed=seed)) for seed, shape in enumerate([(3, 2), (3, 2), (2, 5)])]
+    q, r = torch.compile(halves, fullgraph=True, backend="eager")(*operands)
+    torch.testing.assert_close(q @ r, torch.einsum("ia,ja,ak->ijk", *operands))
+    torch.testing.assert_close(torch.einsum("ijx,ijy->xy", q, q), torch.eye(2, dtype=q.dtype))
+    found = torch.compile(values, fullgraph=True, backend="eager")(*operands[1:])
+    torch.testing.assert_close(found, torch.linalg.svdvals(operands[1] @ operands[2])[:2])
+    with pytest.raises(TypeError, match="operand 2 is a NumPy array"):
+        halves(*operands[:2], np.ones((2, 5)))
 
 
 @pytest.mark.parametrize("matrix", [np.eye(4), np.zeros((5, 3)), np.ones((3, 5)), np.eye(5, 3, 1) * 1j])

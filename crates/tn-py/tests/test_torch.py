@@ -1,6 +1,7 @@
 """`tn.torch` in eager mode: values, derivatives of two orders in both modes, and `torch.func`."""
 
 import gc
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -128,7 +129,7 @@ def test_types_are_promoted_as_in_pytorch() -> None:
 def test_labels_and_tensordot() -> None:
     a, b = tensors([(2, 3, 4), (4, 3, 2)])
     close(tn.einsum(a, [(0, 1), "j", 7], b, [7, "j", "m"], ["m", (0, 1)]), torch.einsum("ijk,kjm->mi", a, b))
-    for axes in (0, 1, ([1, -1], [1, 0])):
+    for axes in (0, 1, torch.tensor(1), ([1, -1], [1, 0])):
         close(tn.tensordot(a, b, axes), torch.tensordot(a, b, axes))
     assert torch.autograd.gradcheck(partial(tn.tensordot, axes=1), (a, b), fast_mode=True)
     close(tt.einsum("i...->i", a, optimize=True), a.sum((1, 2)))
@@ -263,6 +264,30 @@ def test_a_network_follows_its_operands() -> None:
         network.contract()
 
 
+def test_a_network_lets_go_of_its_operands_and_keeps_its_plan() -> None:
+    a, b, c = tensors(CHAIN_SHAPES)
+    network = tt.Network(CHAIN, a, b, c)
+    held = weakref.ref(a)
+    del a
+    network.reset_operands(None)
+    assert held() is None
+    with pytest.raises(RuntimeError, match="reset to None"):
+        network.contract()
+    network.contract_path(SLICED)
+    plan = network._text
+    assert network.contract_path({"path": [(1, 2), (0, 1)]}, create_plan=False)[0] == [(1, 2), (0, 1)]
+    network.reset_operands(b.mT, b, c)
+    assert network._text == plan
+    close(network.contract(), b.mT @ b @ c)
+
+
+def test_the_other_functions_of_a_backend_keep_gradients() -> None:
+    [a] = tensors([(2, 3, 4)])
+    assert tn.einsum_path("ijk,ijk", a, a)[0] == ["einsum_path", (0, 1)]
+    close(tn.transpose(a, [1, -1, 0]), a.permute(1, 2, 0))
+    assert torch.autograd.gradcheck(lambda x: tn.stack([tn.transpose(x)] * 2, 1), a, fast_mode=True)
+
+
 def test_contract_gives_and_takes_a_plan() -> None:
     a, b, c = tensors(CHAIN_SHAPES)
     result, (path, info) = tt.contract(CHAIN, a, b, c, optimize=SLICED, return_info=True)
@@ -302,10 +327,14 @@ def test_what_numpy_cannot_read_is_named() -> None:
         def __dlpack_device__(self) -> tuple[int, int]:
             return 2, 0
 
-    with pytest.raises(TypeError, match="operand 1 is on the device 'cuda'"):
-        tn.einsum("i,i", np.ones(2), OnGpu())
+    ones, halves = np.ones(2), torch.ones(2, dtype=torch.bfloat16)
+    for function in (tn.einsum, tn.contract, tn.Network):
+        with pytest.raises(TypeError, match="operand 1 is on the device 'cuda'"):
+            function("i,i", ones, OnGpu())
+        with pytest.raises(TypeError, match="operand 1 has the type bfloat16"):
+            function(ones, [0], halves, [0], [])
     with pytest.raises(TypeError, match="operand 1 has the type bfloat16"):
-        tn.einsum("i,i", np.ones(2), torch.ones(2, dtype=torch.bfloat16))
+        tn.Network("i,i", ones, ones).reset_operand(1, halves)
 
 
 def test_bad_arguments() -> None:
@@ -318,6 +347,10 @@ def test_bad_arguments() -> None:
         tt.contract("ij,jk", a, b, checkpoint="run.ckpt")
     with pytest.raises(TypeError, match="slices"):
         tt.Network("ij,jk", a, b).contract(slices=range(1))
+    with pytest.raises(TypeError, match="cannot honour this value of 'slices'"):
+        tn.Network("ij,jk", a, b).gradients(a @ b, slices=range(1))
+    with pytest.raises(ValueError, match="no operand requires a gradient"):
+        tt.Network("ij,jk", a.detach(), b.detach()).gradients(a @ b)
     with pytest.raises(TypeError, match="cannot cast operand 0"):
         tn.einsum("ij,jk", a, b, dtype=torch.float32)
     with pytest.raises(ValueError, match="'j'"):

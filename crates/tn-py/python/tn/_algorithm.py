@@ -1,16 +1,12 @@
 """cuTensorNet's `algorithm` for contracting and splitting, which bounds the new bond by the operands."""
 
 import math
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, Literal
 
-import numpy as np
-
-from ._arrays import as_array
-from ._decompose import DecompositionOptions, OptionsLike, QRMethod, SVDInfo, SVDMethod, floating
-from ._frameworks import handler
+from ._decompose import DecompositionOptions, MethodLike, OptionsLike, QRMethod, SVDInfo, SVDMethod
 from ._info import OptimizerInfo
 from ._network import contract_path
 from ._options import as_options
@@ -26,7 +22,7 @@ class ContractDecomposeAlgorithm(Versioned):
     `False` turns a method off. `None` or an empty dictionary gives it its defaults.
     """
 
-    qr_method: QRMethod | Mapping[str, Any] | Literal[False] | None = field(default_factory=QRMethod)
+    qr_method: QRMethod | Mapping[str, Any] | Literal[False] | None = field(default_factory=dict)
     svd_method: SVDMethod | Mapping[str, Any] | Literal[False] | None = False
 
 
@@ -44,29 +40,51 @@ class ContractDecomposeInfo(Versioned):
 AlgorithmLike = ContractDecomposeAlgorithm | Mapping[str, Any] | None
 
 
+@dataclass(frozen=True)
+class Library:
+    """What an algorithm needs of `tn`, `tn.torch` or `tn.jax`."""
+
+    contract: Callable[..., Any]
+    split: Callable[..., tuple[Any, ...]]
+    """It takes the arguments of `split_arrays`."""
+    has_gradients: bool
+
+
 def split_by_algorithm(
+    library: Library,
     subscripts: str,
     operands: Sequence[Any],
+    method: MethodLike,
     algorithm: AlgorithmLike,
     options: OptionsLike,
-    optimize: Optimize,
     return_info: bool,
+    optimize: Optimize,
 ) -> tuple[Any, ...]:
-    """`contract_decompose` with an `algorithm`, for the arrays of any framework."""
+    """`contract_decompose` with an `algorithm`, for the library's arrays of one floating type."""
+    if method is not None:
+        raise ValueError("give method or algorithm, not both")
     qr, svd = _methods(algorithm)
-    place = as_options(DecompositionOptions, options)
-    network = _Halves(subscripts, operands, place)
-    method: QRMethod | SVDMethod = svd or QRMethod()
-    if qr:
-        network.reduce()
-    elif svd and (most := network.largest_rank()) and most < (svd.max_extent or math.inf):
-        # A `max_extent` of 0 is a mistake, which must still be reported.
-        method = svd if svd.max_extent == 0 else replace(svd, max_extent=most)
+    network = _Halves(library, subscripts, operands, as_options(DecompositionOptions, options))
+    method = svd or QRMethod()
+    # The QR of an operand of low rank has no derivative, even where the whole split has one. So a library
+    # with gradients takes such a QR only if nothing else can keep the bond narrow.
+    if qr and not library.has_gradients:
+        network.reduce(sides=[0, 1])
+    elif svd:
+        method = _bounded(svd, min(network.rank_bounds()))
+    elif min(bounds := network.rank_bounds()) < min(network.sizes()):
+        network.reduce(sides=[0 if bounds[0] <= bounds[1] else 1])
     plan = network.plan(optimize) if return_info else None
     left, *middle, right = network.split(method, plan or optimize, bool(svd) and return_info)
     svd_info = middle.pop() if svd and return_info else None
     info = [ContractDecomposeInfo(qr, svd, svd_info, plan)] if return_info else []
     return (left, *middle, right, *info)
+
+
+def _bounded(svd: SVDMethod, rank: int) -> SVDMethod:
+    """The method, keeping at most `rank` values. A wrong `max_extent` stays, for the split to report."""
+    is_looser = svd.max_extent is None or (isinstance(svd.max_extent, Integral) and svd.max_extent > rank)
+    return replace(svd, max_extent=rank) if is_looser and rank > 0 else svd
 
 
 def _methods(algorithm: AlgorithmLike) -> tuple[QRMethod | Literal[False], SVDMethod | Literal[False]]:
@@ -82,17 +100,22 @@ def _methods(algorithm: AlgorithmLike) -> tuple[QRMethod | Literal[False], SVDMe
 class _Halves:
     """A network that is to be split, and the isometries that have been taken off its operands."""
 
-    def __init__(self, subscripts: str, operands: Sequence[Any], place: DecompositionOptions) -> None:
-        framework = handler(operands)
-        self._library = framework or sys.modules["tn"]
-        self._operands = list(operands) if framework else [floating(as_array(one)) for one in operands]
+    def __init__(
+        self, library: Library, subscripts: str, operands: Sequence[Any], place: DecompositionOptions
+    ) -> None:
+        self._library = library
+        self._operands = list(operands)
         self._place = place
         plain = plain_subscripts(subscripts, self._operands)
         self._letters = unused_letters(plain)
-        self._inputs, self._outputs = terms_of(plain)
-        ranks = [np.ndim(operand) for operand in self._operands]
+        # PyTorch's compiler cannot write to the list that splitting a string gives, but can to a copy.
+        self._inputs, self._outputs = ([*terms] for terms in terms_of(plain))
+        ranks = [operand.ndim for operand in self._operands]
         if len(self._outputs) != 2 or len(set(self._outputs[0]) & set(self._outputs[1])) != 1:
             raise ValueError("a decomposition has two outputs that share one label, as in 'ij,jk->ix,xk'")
+        [bond] = set(self._outputs[0]) & set(self._outputs[1])
+        if bond in "".join(self._inputs):
+            raise ValueError(f"the new bond '{bond}' is already a label of an operand")
         if ranks != [len(term) for term in self._inputs]:
             raise ValueError(f"the subscripts '{subscripts}' do not fit operands of the ranks {ranks}")
         # For each output, the steps that put the isometries back: an einsum string and its first operand.
@@ -103,28 +126,33 @@ class _Halves:
         term = self._inputs[index]
         everywhere = "".join(self._inputs)
         own = "".join(mode for mode in term if mode in self._outputs[side] and everywhere.count(mode) == 1)
-        extents = dict(zip(term, np.shape(self._operands[index]), strict=True))
-        rest = math.prod(extent for mode, extent in extents.items() if mode not in own)
-        return own, math.prod(extents[mode] for mode in own), rest
+        extents = dict(zip(term, self._operands[index].shape, strict=True))
+        # PyTorch's compiler takes the product of a list, but not of a generator.
+        rest = math.prod([extent for mode, extent in extents.items() if mode not in own])
+        return own, math.prod([extents[mode] for mode in own]), rest
 
-    def largest_rank(self) -> int:
-        """The most singular values that the shapes of the operands allow to be other than 0."""
+    def sizes(self) -> list[int]:
+        """The rows and the columns of the matrix that is split."""
         extents: dict[str, int] = {}
         for term, operand in zip(self._inputs, self._operands, strict=True):
-            for mode, extent in zip(term, np.shape(operand), strict=True):
+            for mode, extent in zip(term, operand.shape, strict=True):
                 extents[mode] = max(extent, extents.get(mode, 0))
-        ranks = [math.prod(extents.get(mode, 1) for mode in output) for output in self._outputs]
+        return [math.prod([extents.get(mode, 1) for mode in output]) for output in self._outputs]
+
+    def rank_bounds(self) -> list[int]:
+        """The rows and the columns that `reduce` would leave. The rank is at most the lesser."""
+        ranks = self.sizes()
         for side in range(2):
             for index in range(len(self._inputs)):
                 _, size, rest = self._own_modes(index, side)
                 if size > rest:
                     ranks[side] = ranks[side] // size * rest
-        return min(ranks)
+        return ranks
 
-    def reduce(self) -> None:
+    def reduce(self, sides: Iterable[int]) -> None:
         """Replaces each operand by the R of its QR, where that is smaller, and keeps the Q for later."""
         options = replace(self._place, memory_limit=None)
-        for side in range(2):
+        for side in sides:
             for index in range(len(self._inputs)):
                 own, size, rest = self._own_modes(index, side)
                 if size <= rest or rest == 0:
@@ -132,8 +160,10 @@ class _Halves:
                 term, output, bond = self._inputs[index], self._outputs[side], next(self._letters)
                 self._inputs[index] = bond + "".join(dict.fromkeys(mode for mode in term if mode not in own))
                 self._outputs[side] = bond + "".join(mode for mode in output if mode not in own)
-                q, self._operands[index] = self._library.decompose(
-                    f"{term}->{own}{bond},{self._inputs[index]}", self._operands[index], options=options
+                subscripts = f"{term}->{own}{bond},{self._inputs[index]}"
+                operand = self._operands[index]
+                q, self._operands[index] = self._library.split(
+                    subscripts, [operand], False, None, options, False
                 )
                 self._isometries[side].append((f"{own}{bond},{self._outputs[side]}->{output}", q))
 
@@ -141,12 +171,11 @@ class _Halves:
         """The plan of the contraction that comes before the split."""
         left, right = self._outputs
         whole = "".join(mode for mode in left + right if mode not in left or mode not in right)
-        types = [str(operand.dtype).removeprefix("torch.") for operand in self._operands]
         _, info = contract_path(
             f"{','.join(self._inputs)}->{whole}",
-            *map(np.shape, self._operands),
+            *(operand.shape for operand in self._operands),
             shapes=True,
-            dtype=np.result_type(*types),
+            dtype=str(self._operands[0].dtype).removeprefix("torch."),
             options=self._network_options(),
             optimize=optimize,
         )
@@ -154,15 +183,9 @@ class _Halves:
 
     def split(self, method: QRMethod | SVDMethod, optimize: Optimize, return_info: bool) -> tuple[Any, ...]:
         """The left half, then any values and `SVDInfo`, and the right half."""
+        subscripts = f"{','.join(self._inputs)}->{','.join(self._outputs)}"
         results = list(
-            self._library.contract_decompose(
-                f"{','.join(self._inputs)}->{','.join(self._outputs)}",
-                *self._operands,
-                method=method,
-                options=self._place,
-                optimize=optimize,
-                return_info=return_info,
-            )
+            self._library.split(subscripts, self._operands, True, method, self._place, return_info, optimize)
         )
         halves = [results.pop(0), results.pop(-2 if return_info else -1)]
         place = self._place

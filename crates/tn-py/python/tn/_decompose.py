@@ -11,7 +11,7 @@ from . import _tn
 from ._arrays import Array, as_array, borrowable
 from ._frameworks import handler
 from ._memory import MemoryLimitExceeded
-from ._network import check_stream
+from ._network import check_stream, contract
 from ._options import Settings, as_options, check_blocking, device_name, limit_text, network_settings
 from ._pickles import Versioned
 from ._search import Optimize, search_settings
@@ -117,7 +117,7 @@ def decompose(
     if module := handler([operand]):
         keywords = {"method": method, "options": options, "return_info": return_info}
         return tuple(module.decompose(subscripts, operand, **keywords))
-    return _split(subscripts, [operand], False, method, options, return_info)
+    return split_arrays(subscripts, [operand], False, method, options, return_info)
 
 
 def contract_decompose(
@@ -136,20 +136,21 @@ def contract_decompose(
     With an `algorithm` in place of a `method`, this is `tn.experimental.contract_decompose`.
     """
     check_stream(stream)
-    if algorithm is not None:
-        # That module is built on this one.
-        from ._algorithm import split_by_algorithm
-
-        if method is not None:
-            raise ValueError("give method or algorithm, not both")
-        return split_by_algorithm(subscripts, operands, algorithm, options, optimize, return_info)
     if module := handler(operands):
         keywords = {"method": method, "options": options, "return_info": return_info, "optimize": optimize}
-        return tuple(module.contract_decompose(subscripts, *operands, **keywords))
-    return _split(subscripts, operands, True, method, options, return_info, optimize)
+        return tuple(module.contract_decompose(subscripts, *operands, algorithm=algorithm, **keywords))
+    if algorithm is None:
+        return split_arrays(subscripts, operands, True, method, options, return_info, optimize)
+    # That module is built on this one.
+    from ._algorithm import Library, split_by_algorithm
+
+    arrays = [_floating(as_array(operand)) for operand in operands]
+    arrays = [borrowable(array, np.result_type(*{other.dtype for other in arrays})) for array in arrays]
+    library = Library(contract, split_arrays, has_gradients=False)
+    return split_by_algorithm(library, subscripts, arrays, method, algorithm, options, return_info, optimize)
 
 
-def _split(
+def split_arrays(
     subscripts: str,
     operands: Sequence[Any],
     contracts: bool,
@@ -158,14 +159,15 @@ def _split(
     return_info: bool,
     optimize: Optimize = None,
 ) -> tuple[Any, ...]:
-    svd = _svd_settings(method)
+    """`contract_decompose` if it `contracts`, and otherwise `decompose`, with NumPy's arrays as results."""
+    svd = svd_settings(method)
     if svd is None and return_info:
         raise ValueError("return_info needs an SVDMethod: QR truncates nothing")
     place = _DEFAULT_OPTIONS if options is None else as_options(DecompositionOptions, options)
     check_blocking(place.blocking)
     name = device_name(place.device_id, place.handle)
     device = place.handle or _tn.Device(name or "simd")
-    arrays = [floating(as_array(operand)) for operand in operands]
+    arrays = [_floating(as_array(operand)) for operand in operands]
     subscripts = plain_subscripts(subscripts, arrays)
     if place.memory_limit is not None and not contracts:
         limit = _tn.limit_bytes(limit_text(place.memory_limit) or "", device)
@@ -187,7 +189,7 @@ def _split(
     return left, values, right
 
 
-def _svd_settings(method: MethodLike) -> Settings | None:
+def svd_settings(method: MethodLike) -> Settings | None:
     """The fields of an SVD's method, or `None` for QR."""
     if not isinstance(method, SVDMethod):
         if method is None or isinstance(method, QRMethod) or method == {}:
@@ -209,7 +211,7 @@ def _estimated_bytes(subscripts: str, array: Array, is_svd: bool) -> int:
     return array.itemsize * (matrices * math.prod(sides) + squares * min(sides) ** 2)
 
 
-def floating(array: Array) -> Array:
+def _floating(array: Array) -> Array:
     return borrowable(array, np.dtype(float) if array.dtype.kind in "biu" else None)
 
 

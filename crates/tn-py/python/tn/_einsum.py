@@ -1,5 +1,6 @@
 """NumPy's rules around a contraction."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike
 from . import _tn
 from ._arrays import Array, as_array, borrowable
 from ._expression import Source, drops_ellipsis, split_arguments
-from ._frameworks import check_ellipsis, handler, tensordot_labels
+from ._frameworks import check_ellipsis, framework_of, handler, tensordot_labels
 from ._info import Problem
 from ._options import Settings
 from ._search import Optimize, plan_for_others, search_settings
@@ -129,7 +130,8 @@ def _contract(
 def einsum_path(*arguments: Any, optimize: Optimize = True) -> tuple[list[Any], str]:
     """A path and its description, as `numpy.einsum_path` gives them. Both einsums take it as `optimize=`."""
     expression, operands = split_arguments(arguments)
-    shapes = [as_array(operand).shape for operand in operands]
+    arrays = operands if handler(operands) else map(as_array, operands)
+    shapes = [tuple(np.shape(array)) for array in arrays]
     found = plan_for_others(Problem(expression, shapes, "float64"), {}, search_settings(optimize, expression))
     path: list[tuple[int, ...]] = [*found.path()] or [(0,)]
     return ["einsum_path", *path], f"{found.summary()}\n\n{found.step_table()}"
@@ -144,11 +146,17 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return _contract(([[*left], [*right]], [*output]), [a, b], np.result_type(a.dtype, b.dtype), {})
 
 
-def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     """A view of `a` with its axes reordered, as `numpy.transpose` gives it."""
+    if handler([a]):
+        order = tuple(reversed(range(a.ndim)) if axes is None else axes)
+        return a.permute(order) if framework_of(a) == "PyTorch" else a.transpose(order)
     return np.transpose(as_array(a), axes)
 
 
-def stack(arrays: Iterable[Any], axis: int = 0) -> Array:
+def stack(arrays: Iterable[Any], axis: int = 0) -> Any:
     """`numpy.stack`. cotengra asks its backend for it when an output mode is sliced."""
+    arrays = list(arrays)
+    if module := handler(arrays):
+        return sys.modules["torch" if module.__name__ == "tn.torch" else "jax.numpy"].stack(arrays, axis)
     return np.stack([as_array(array) for array in arrays], axis)

@@ -71,13 +71,18 @@ def split_arguments(arguments: Sequence[Any]) -> tuple[Expression, Sequence[Any]
     """The expression and the operands of `"ij,jk", a, b` or `a, [0, 1], b, [1, 2]`."""
     if arguments and isinstance(arguments[0], str | bytes):
         text = arguments[0]
-        return Expression(text if isinstance(text, str) else text.decode()), arguments[1:]
+        return Expression(text if isinstance(text, str) else text.decode()), operands_of(arguments)
     if len(arguments) < 2:
         raise ValueError("give a string and the operands, or each operand followed by its labels")
     terms, output = arguments[1::2], arguments[-1] if len(arguments) % 2 else None
     if not all(isinstance(term, Iterable) for term in terms):
         raise TypeError("the first argument is no string, so each operand must be followed by its labels")
-    return Expression.of_labels(terms, output), arguments[: 2 * len(terms) : 2]
+    return Expression.of_labels(terms, output), operands_of(arguments)
+
+
+def operands_of(arguments: Sequence[Any]) -> Sequence[Any]:
+    """The operands among the arguments of `einsum`, which are not checked."""
+    return arguments[1:] if arguments and isinstance(arguments[0], str | bytes) else arguments[:-1:2]
 
 
 def _is_integer(label: Any) -> bool:

@@ -6,12 +6,14 @@ They repeat the native half's with the framework's own operations, which the fra
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from . import _decompose
-from ._decompose import DecompositionOptions, MethodLike, OptionsLike, SVDInfo
+from ._algorithm import AlgorithmLike, Library, split_by_algorithm
+from ._decompose import DecompositionOptions, MethodLike, OptionsLike, SVDInfo, svd_settings
 from ._factor_derivatives import Namespace, Tensor, diagonal_matrix, square_root, unit_of
 from ._frameworks import refuse_keywords
 from ._network import check_stream
@@ -37,7 +39,7 @@ class Framework:
     checked_subscripts: Callable[..., str]
     """The function of this name, in a form that the framework's compiler does not trace."""
     floating: Callable[[Sequence[Any]], list[Tensor]]
-    """The operands, checked, and in floating types."""
+    """The operands, checked, and in their common floating type."""
     permute: Callable[[Tensor, tuple[int, ...]], Tensor]
     contract: Callable[..., Tensor]
     qr: Callable[[Tensor], Sequence[Tensor]]
@@ -67,10 +69,28 @@ def split(
     stream: None,
     return_info: bool,
     optimize: Optimize = None,
+    algorithm: AlgorithmLike = None,
 ) -> tuple[Any, ...]:
     """`contract_decompose` if it `contracts`, and otherwise `decompose`."""
     check_stream(stream)
-    svd = _decompose._svd_settings(method)
+    if algorithm is None:
+        return _split(framework, subscripts, operands, contracts, method, options, return_info, optimize)
+    library = Library(framework.contract, partial(_split, framework), has_gradients=True)
+    tensors = framework.floating(operands)
+    return split_by_algorithm(library, subscripts, tensors, method, algorithm, options, return_info, optimize)
+
+
+def _split(
+    framework: Framework,
+    subscripts: str,
+    operands: Sequence[Any],
+    contracts: bool,
+    method: MethodLike,
+    options: OptionsLike,
+    return_info: bool,
+    optimize: Optimize = None,
+) -> tuple[Any, ...]:
+    svd = svd_settings(method)
     network_options = _network_options(framework, options, contracts)
     tensors = framework.floating(operands)
     ranks = [tensor.ndim for tensor in tensors]

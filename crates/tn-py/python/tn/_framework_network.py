@@ -10,7 +10,7 @@ from ._differentiable import Contraction
 from ._expression import split_arguments
 from ._frameworks import refuse_keywords
 from ._info import OptimizerInfo, Path, Problem
-from ._network import File, Qualifiers, _marks, check_stream
+from ._network import OPERANDS_RELEASED, File, Qualifiers, check_stream, marks_of
 from ._options import NetworkLike, network_settings
 from ._search import Optimize, search_settings
 from ._semirings import Semiring
@@ -39,7 +39,7 @@ class FrameworkNetwork(ABC):
             raise ValueError("a network needs at least one operand")
         operands, dtype = self._checked(given)
         self._operands: list[Any] | None = operands
-        self._marks = _marks(qualifiers, len(operands))
+        self._marks = marks_of(qualifiers, len(operands))
         if any(is_constant and requires_gradient for _, is_constant, requires_gradient in self._marks):
             raise ValueError("a constant operand cannot require a gradient")
         self._options = options
@@ -76,9 +76,12 @@ class FrameworkNetwork(ABC):
         """Lets go of the operands. Results that were made before can still be differentiated."""
         self._operands = None
 
-    def _held(self) -> list[Any]:
+    def _held(self, *, needs_data: bool = True) -> list[Any]:
+        """The operands, of which there are none after `reset_operands(None)`."""
         if self._operands is None:
             raise RuntimeError("the network has been freed")
+        if needs_data and not self._operands:
+            raise RuntimeError(OPERANDS_RELEASED)
         return self._operands
 
     def _qualified(self) -> list[Any]:
@@ -89,23 +92,36 @@ class FrameworkNetwork(ABC):
             operands.append(operand.conj() if is_conjugate else operand)
         return operands
 
-    def contract_path(self, optimize: Optimize = None) -> tuple[Path, OptimizerInfo]:
-        """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans."""
-        self._held()
+    def contract_path(
+        self, optimize: Optimize = None, *, create_plan: bool = True
+    ) -> tuple[Path, OptimizerInfo]:
+        """Finds the plan that later runs follow, or checks a ready one. Without this, the first run plans.
+
+        With `create_plan=False` the plan is only reported, and the network stays as it was.
+        """
+        self._held(needs_data=False)
         problem = self._problem
         settings, progress = network_settings(self._options)
         search = search_settings(optimize, problem.expression)
         with progress:
             source = problem.expression.source
             info = problem.info(_tn.plan_for_device(source, problem.shapes, problem.dtype, settings, search))
-        self._adopt(info)
+        if create_plan:
+            self._adopt(info)
         return info.path, info
 
     def reset_operands(self, *operands: Any, stream: None = None) -> None:
-        """Replaces all operands with others of the same shapes and type, and keeps the plan."""
+        """Replaces all operands with others of the same shapes and type, and keeps the plan.
+
+        A single `None` lets go of the operands, so that their memory can be freed until new ones are given.
+        """
         check_stream(stream)
-        if len(operands) != len(self._held()):
-            raise ValueError(f"the network has {len(self._held())} operands, but {len(operands)} were given")
+        self._held(needs_data=False)
+        if len(operands) == 1 and operands[0] is None:
+            self._operands = []
+            return
+        if len(operands) != len(self._marks):
+            raise ValueError(f"the network has {len(self._marks)} operands, but {len(operands)} were given")
         arrays, dtype = self._checked(operands)
         for index, (array, shape) in enumerate(zip(arrays, self._problem.shapes, strict=True)):
             if tuple(array.shape) != shape:
@@ -131,26 +147,37 @@ class FrameworkNetwork(ABC):
         checkpoint: File | None = None,
     ) -> Any:
         """The result, which the framework can differentiate. It is always the sum of all slices."""
+        self._check_run(slices, stream, release_workspace, checkpoint)
+        return self._contract(self._qualified())
+
+    def gradients(
+        self,
+        output_gradient: Any,
+        *,
+        slices: Iterable[int] | None = None,
+        stream: None = None,
+        release_workspace: bool = False,
+        checkpoint: File | None = None,
+    ) -> tuple[Any, ...]:
+        """A real loss's gradient for each operand that requires one, else `None`, from that for the result.
+
+        For complex data it is `dL/dx + i dL/dy`, as from `tn.Network`.
+        """
+        self._check_run(slices, stream, release_workspace, checkpoint)
+        marked = [requires_gradient for _, _, requires_gradient in self._marks]
+        gradients = self._gradients(self._qualified(), marked, output_gradient)
+        return tuple(
+            gradient.conj() if is_conjugate and gradient is not None else gradient
+            for gradient, (is_conjugate, _, _) in zip(gradients, self._marks, strict=True)
+        )
+
+    def _check_run(self, slices: object, stream: None, release_workspace: bool, checkpoint: object) -> None:
         check_stream(stream)
         refuse_keywords(
             self._module,
             slices=slices is not None,
             release_workspace=release_workspace,
             checkpoint=checkpoint is not None,
-        )
-        return self._contract(self._qualified())
-
-    def gradients(self, output_gradient: Any, *, stream: None = None) -> tuple[Any, ...]:
-        """A real loss's gradient for each operand that requires one, else `None`, from that for the result.
-
-        For complex data it is `dL/dx + i dL/dy`, as from `tn.Network`.
-        """
-        check_stream(stream)
-        marked = [requires_gradient for _, _, requires_gradient in self._marks]
-        gradients = self._gradients(self._qualified(), marked, output_gradient)
-        return tuple(
-            gradient.conj() if is_conjugate and gradient is not None else gradient
-            for gradient, (is_conjugate, _, _) in zip(gradients, self._marks, strict=True)
         )
 
     def _contract_once(self, optimize: Optimize, return_info: bool, checkpoint: File | None) -> Any:

@@ -22,14 +22,14 @@ _HOST_MEMORY = (1, 3, 11, 13)
 _GPUS = {2: "cuda", 8: "metal", 10: "rocm"}
 
 
-def handler(operands: Iterable[Any]) -> ModuleType | None:
+def handler(operands: Iterable[Any], first_index: int = 0) -> ModuleType | None:
     """`tn.torch` or `tn.jax` if an operand is one that NumPy cannot stand for, else `None`.
 
     Those are tensors that require a gradient or are under `torch.func` or `torch.compile`, and JAX's
     tracers. An array on a GPU, or of a type that NumPy lacks too, is a `TypeError`. Anything that is no
-    array is passed over.
+    array is passed over. Errors count the operands from `first_index`.
     """
-    for index, operand in enumerate(operands):
+    for index, operand in enumerate(operands, first_index):
         if isinstance(operand, np.ndarray):
             continue
         torch = sys.modules.get("torch")
@@ -110,7 +110,7 @@ def check_ellipsis(expression: Expression, ranks: Iterable[int], optimize: Any) 
 
 def tensordot_labels(shape_a: Any, shape_b: Any, axes: Any) -> tuple[list[int], list[int], list[int]]:
     """The labels of `a`, of `b` and of the result in `tensordot(a, b, axes)`."""
-    if isinstance(axes, (int, np.integer)):
+    if isinstance(axes, (int, np.integer)) or getattr(axes, "ndim", None) == 0:
         axes = range(-axes, 0), range(axes)
     axes_a, axes_b = axes
     summed_a = _axes(axes_a, len(shape_a))

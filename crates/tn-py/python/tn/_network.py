@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from . import _tn
 from ._arrays import Array, operand_arrays
-from ._expression import split_arguments
+from ._expression import operands_of, split_arguments
 from ._frameworks import handler
 from ._info import OptimizerInfo, Path, Problem
 from ._memory import MemoryLimitExceeded
@@ -23,6 +23,7 @@ from ._semirings import SUMS, Semiring, handed_back, lend
 from ._turns import Turns
 
 _MARKS = ("is_conjugate", "is_constant", "requires_gradient")
+OPERANDS_RELEASED = "the operands were reset to None: give new ones to reset_operands first"
 
 tensor_qualifiers_dtype = np.dtype([(mark, np.int32) for mark in _MARKS])
 """The type of an array of `qualifiers`, which has one element for each operand."""
@@ -55,7 +56,7 @@ class Network:
         expression, operands = split_arguments(arguments)
         arrays, self._copied = _lend(operands, semiring)
         settings, self._progress = network_settings(options)
-        marks = _marks(qualifiers, len(arrays))
+        marks = marks_of(qualifiers, len(arrays))
         self._marks = marks
         self._settings = settings | {"semiring": semiring}
         native = _tn.Network(expression.source, arrays, marks, self._settings)
@@ -74,7 +75,7 @@ class Network:
         # It shows the signature of `__init__`, but must also take the arguments of any subclass.
         @functools.wraps(__init__, assigned=())
         def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-            if cls is Network and (module := handler(arguments)):
+            if cls is Network and (module := handler(operands_of(arguments))):
                 return module.Network(*arguments, **keywords)
             return super().__new__(cls)
 
@@ -101,7 +102,7 @@ class Network:
             if (native := self._native) is None:
                 raise RuntimeError("the network has been freed")
             if needs_data and self._released:
-                raise RuntimeError("the operands were reset to None: give new ones to reset_operands first")
+                raise RuntimeError(OPERANDS_RELEASED)
             for given, lent in self._copied.values():
                 np.copyto(lent, given)
             try:
@@ -153,7 +154,7 @@ class Network:
 
     def reset_operand(self, index: int, operand: Any) -> None:
         """Replaces one operand. Unless it is constant, the work on constant operands is kept too."""
-        _check_not_differentiated([operand])
+        _check_not_differentiated([operand], index)
         with self._turn(needs_data=False) as native:
             [array], copied = _lend([operand], self._semiring)
             native.reset_operand(index, array)
@@ -274,8 +275,8 @@ def _placeholder(array: Array) -> Array:
     return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
-def _check_not_differentiated(operands: Sequence[Any]) -> None:
-    if module := handler(operands):
+def _check_not_differentiated(operands: Sequence[Any], first_index: int = 0) -> None:
+    if module := handler(operands, first_index):
         raise TypeError(f"this network gives NumPy arrays, so such operands need a {module.__name__}.Network")
 
 
@@ -289,7 +290,8 @@ def check_stream(stream: object) -> None:
         raise ValueError("stream must be None: the operands are on the host, so every call blocks")
 
 
-def _marks(qualifiers: Qualifiers, count: int) -> list[tuple[bool, ...]]:
+def marks_of(qualifiers: Qualifiers, count: int) -> list[tuple[bool, ...]]:
+    """For each operand, whether it is conjugated, is constant, and requires a gradient."""
     rows: Any = [{}] * count if qualifiers is None else qualifiers
     if isinstance(rows, np.ndarray) and rows.dtype.names:
         rows = [dict(zip(rows.dtype.names, row, strict=True)) for row in rows.tolist()]
@@ -329,7 +331,7 @@ def contract(
 
     A run that resumes from a `checkpoint` follows the plan saved there, and does not search.
     """
-    if module := handler(arguments):
+    if module := handler(operands_of(arguments)):
         return module.contract(
             *arguments,
             qualifiers=qualifiers,

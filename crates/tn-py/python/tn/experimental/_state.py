@@ -264,6 +264,8 @@ class NetworkState:
         return given._terms
 
     def _values(self, fixed: Mapping[Any, int | str]) -> dict[int, int]:
+        if not isinstance(fixed, Mapping):
+            raise TypeError(f"fixed must be a dictionary of values by mode, not {type(fixed).__name__}")
         pairs = zip(self._space.modes(fixed), fixed.values(), strict=True)
         return {mode: digit(value, self._space.extents[mode]) for mode, value in pairs}
 

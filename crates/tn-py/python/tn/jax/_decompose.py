@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from .._algorithm import AlgorithmLike
 from .._decompose import MethodLike, OptionsLike, SVDInfo
 from .._factor_derivatives import Namespace, Tensor, qr_tangents, svd_tangents
 from .._factor_steps import CUTOFF_NEEDS_VALUES, Framework, checked_subscripts, passing_cutoffs, split
@@ -54,7 +55,8 @@ _QR = _with_derivative(_ffi.qr, qr_tangents)
 
 
 def _floating(operands: Sequence[Any]) -> list[Tensor]:
-    return [array.astype(float) if array.dtype.kind in "iu" else array for array in all_checked(operands)]
+    arrays = [array.astype(float) if array.dtype.kind in "iu" else array for array in all_checked(operands)]
+    return [array.astype(jnp.result_type(*arrays)) for array in arrays]
 
 
 def _passing_cutoffs(values: Tensor, svd: Settings) -> int:
@@ -104,6 +106,7 @@ def contract_decompose(
     stream: None = None,
     return_info: bool = False,
     optimize: Optimize = None,
+    algorithm: AlgorithmLike = None,
 ) -> tuple[Any, ...]:
     """`contract` and then `decompose`, with the arguments of `tn.contract_decompose`."""
-    return split(_JAX, subscripts, operands, True, method, options, stream, return_info, optimize)
+    return split(_JAX, subscripts, operands, True, method, options, stream, return_info, optimize, algorithm)

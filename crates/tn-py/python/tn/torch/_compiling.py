@@ -13,24 +13,24 @@ from .._search import search_settings
 
 def constant_text(expression: Expression, shapes: Sequence[Any], optimize: Any, options: Any) -> str:
     """The text, for which the compiler specialises on the ranks, and on the extents only if it must."""
-    source, names = _fixed(expression.source), _fixed(expression.names)
-    optimize, options = _fixed(optimize), _fixed(options)
+    source, names = fixed(expression.source), fixed(expression.names)
+    optimize, options = fixed(optimize), fixed(options)
     if _needs_extents(optimize):
-        extents = [_fixed(list(shape)) for shape in shapes]
+        extents = [fixed(list(shape)) for shape in shapes]
     else:
         extents = [[1] * len(shape) for shape in shapes]
     text: str = _text(source, names, extents, optimize, options)
     return text
 
 
-def _fixed(value: Any) -> Any:
+def fixed(value: Any) -> Any:
     """The value with plain integers in place of those that the compiler has made symbolic."""
     if isinstance(value, list):
-        return [_fixed(item) for item in value]
+        return [fixed(item) for item in value]
     if isinstance(value, tuple):
-        return tuple(_fixed(item) for item in value)
+        return tuple(fixed(item) for item in value)
     if isinstance(value, dict):
-        return {key: _fixed(item) for key, item in value.items()}
+        return {key: fixed(item) for key, item in value.items()}
     is_integer = isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool)
     return operator.index(value) if is_integer else value
 

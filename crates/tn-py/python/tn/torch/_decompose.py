@@ -9,15 +9,16 @@ import torch
 from torch._subclasses.fake_tensor import is_fake
 
 from .. import _decompose, _tn
+from .._algorithm import AlgorithmLike
 from .._decompose import MethodLike, OptionsLike, SVDMethod
 from .._factor_derivatives import Namespace, Tensor, qr_gradient, qr_tangents, svd_gradient, svd_tangents
 from .._factor_steps import CUTOFF_NEEDS_VALUES, Framework, checked_subscripts, passing_cutoffs, split
 from .._options import Settings
 from .._search import Optimize
-from ._dispatch import Kernel, Rule, _untraced, may_be_differentiated, primals, register
+from ._dispatch import Kernel, Rule, may_be_differentiated, primals, register, untraced
 from ._kernels import as_arrays
 from ._network import contract
-from ._operands import common_type
+from ._operands import common_type, converted
 
 _SPACE = Namespace(
     torch,
@@ -126,10 +127,11 @@ _QR = _register("qr(Tensor matrix) -> (Tensor, Tensor)", _qr, _empty_qr, qr_tang
 
 def _floating(operands: Sequence[Any]) -> list[Tensor]:
     common_type(operands)
-    return [one if one.is_floating_point() or one.is_complex() else one.double() for one in operands]
+    tensors = [one if one.is_floating_point() or one.is_complex() else one.double() for one in operands]
+    return converted(tensors, common_type(tensors))
 
 
-_eagerly_checked = _untraced(checked_subscripts)
+_eagerly_checked = untraced(checked_subscripts)
 
 
 def _checked_subscripts(*arguments: Any) -> Any:
@@ -140,7 +142,7 @@ def _checked_subscripts(*arguments: Any) -> Any:
     return _eagerly_checked(*arguments)
 
 
-@_untraced
+@untraced
 def _count_eagerly(values: Tensor, svd: Settings) -> int:
     """The values are read under the wrappers of `torch.func`, unless one of those holds a batch."""
     functorch = torch._C._functorch
@@ -201,6 +203,9 @@ def contract_decompose(
     stream: None = None,
     return_info: bool = False,
     optimize: Optimize = None,
+    algorithm: AlgorithmLike = None,
 ) -> tuple[Any, ...]:
     """`contract` and then `decompose`, with the arguments of `tn.contract_decompose`."""
-    return split(_TORCH, subscripts, operands, True, method, options, stream, return_info, optimize)
+    return split(
+        _TORCH, subscripts, operands, True, method, options, stream, return_info, optimize, algorithm
+    )

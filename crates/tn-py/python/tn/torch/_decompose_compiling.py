@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 from .._factor_steps import CUTOFF_NEEDS_VALUES, checked_subscripts
-from ._compiling import _fixed
+from ._compiling import fixed
 
 
 def constant_subscripts(*arguments: Any) -> Any:
     """`checked_subscripts`, for which the compiler specialises on the arguments."""
-    return _checked(*_fixed(arguments))
+    return _checked(*fixed(arguments))
 
 
 @torch.compiler.assume_constant_result

@@ -34,15 +34,15 @@ def register(schema: str, *, cpu: Kernel, fake: Kernel, vmap: Kernel, autograd: 
     def autograd_kernel(keys: Any, *arguments: Any) -> Any:
         return autograd(_below_autograd(operator, keys), *arguments)
 
-    _LIBRARY.impl(name, _untraced(cpu), "CPU")
-    _LIBRARY.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
-    _LIBRARY.impl(name, _untraced(functools.partial(_older_vmap, vmap)), "Batched")
+    _LIBRARY.impl(name, untraced(cpu), "CPU")
+    _LIBRARY.impl(name, untraced(autograd_kernel), "Autograd", with_keyset=True)
+    _LIBRARY.impl(name, untraced(functools.partial(_older_vmap, vmap)), "Batched")
     torch.library.register_fake(operator, fake, lib=_LIBRARY)
     torch.library.register_vmap(operator, vmap, lib=_LIBRARY)
     return operator
 
 
-def _untraced(kernel: Kernel) -> Kernel:
+def untraced(kernel: Kernel) -> Kernel:
     """Hides a kernel from the compiler, which would trace it after a graph break.
 
     Importing the compiler takes seconds, and nothing needs hiding until a program has done that.

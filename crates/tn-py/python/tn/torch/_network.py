@@ -47,6 +47,8 @@ class Network(FrameworkNetwork):
         if cotangent.shape != shape:
             raise ValueError(f"output_gradient has the shape {tuple(cotangent.shape)}, not {shape}")
         wanted = [mark or operand.requires_grad for mark, operand in zip(marked, operands, strict=True)]
+        if not any(wanted):
+            raise ValueError("no operand requires a gradient, or is marked requires_gradient")
         found = gradients(converted(operands, dtype), None, cotangent, self._text, wanted)
         return [
             None if gradient is None else _in_type_of(operand, gradient)
