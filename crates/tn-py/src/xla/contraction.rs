@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
+use tn::backend::with_element;
+use tn::{Element, TensorView};
 
 use super::call::{Call, exactly};
 use super::failure::{Failure, Result};
@@ -62,19 +64,43 @@ fn passes_of(call: &Call<'_>) -> Result<Differentiable> {
 }
 
 /// Takes the operands, and gives the result and the tape.
+///
+/// A tape's length depends on the threads, so a program from another process may have room for another. That is
+/// left blank.
 pub(super) fn forward(call: Call<'_>) -> Result<()> {
     let passes = passes_of(&call)?;
-    let [result, tape] = exactly(call.results)?;
-    Ok(passes.forward_into(&call.arguments, result, tape)?)
+    let [mut result, mut tape] = exactly(call.results)?;
+    if tape.shape() == [passes.0.tape_len()] {
+        return Ok(passes.forward_into(&call.arguments, result, tape)?);
+    }
+    let (value, _) = passes.0.forward(&call.arguments)?;
+    result.assign(&value)?;
+    Ok(tape.assign(0.0)?)
 }
 
 /// Takes the operands, the tape and the cotangent, and gives the cotangent of each wanted operand.
+///
+/// In place of a blank tape, such as `vmap` leaves for each item, one is recorded here. A true tape that is all
+/// zeros is thus recorded twice, to the same effect.
 pub(super) fn backward(call: Call<'_>) -> Result<()> {
     let passes = passes_of(&call)?;
     let [operands @ .., tape, cotangent] = &call.arguments[..] else {
         return Err(Failure::invalid("a reverse pass needs a tape and a cotangent"));
     };
+    let recorded;
+    let tape = match passes.0.tape_len() {
+        0 => tape.narrow(0, 0..0)?,
+        length if tape.shape() == [length] && !is_blank(tape)? => tape.view(),
+        _ => {
+            recorded = passes.0.forward(operands)?.1;
+            recorded.view()
+        }
+    };
     // JAX wants the plain transpose.
     let conjugate = false;
-    Ok(passes.backward_into(operands, tape.view(), cotangent.view(), conjugate, call.results)?)
+    Ok(passes.backward_into(operands, tape, cotangent.view(), conjugate, call.results)?)
+}
+
+fn is_blank(tape: &TensorView<'_>) -> tn::Result<bool> {
+    Ok(with_element!(tape.dtype(), T => tape.as_slice::<T>()?.iter().all(|&item| item == T::ZERO)))
 }
