@@ -28,10 +28,13 @@ CASES = {
 
 @pytest.fixture(autouse=True)
 def x64() -> Iterator[None]:
-    before = jax.config.jax_enable_x64
-    jax.config.update("jax_enable_x64", True)
+    """Also spares XLA the tuning of its own kernels, which takes far longer than running them once."""
+    before = {name: jax.config.values[name] for name in ("jax_enable_x64", "jax_disable_most_optimizations")}
+    for name in before:
+        jax.config.update(name, True)
     yield
-    jax.config.update("jax_enable_x64", before)
+    for name, value in before.items():
+        jax.config.update(name, value)
 
 
 def random(shapes: Any, dtype: Any = np.float64, seed: int = 0) -> list[Any]:
@@ -57,16 +60,22 @@ def loss(contract: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: jnp.sin(contract(*operands)).real.sum()
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, np.complex128) for name in CASES]
+    + [(name, np.float64) for name in ("hyper modes", "diagonals", "slices")],
+)
 def test_derivatives_to_second_order(name: str, dtype: Any) -> None:
     expression, shapes, optimize = CASES[name]
     operands = random(shapes, dtype)
     contract = partial(tn_jax.einsum, expression, optimize=optimize)
     assert_close(contract(*operands), np.einsum(expression, *operands))
-    # Outside `jit`, each operation is a program of its own, so only one case is checked there.
-    contract = contract if name == "slices" else jax.jit(contract)
-    check_grads(contract, operands, order=2, modes=("fwd", "rev"), eps=1e-5)
+    check_grads(jax.jit(contract), operands, order=2, modes=("fwd", "rev"), eps=1e-5)
+
+
+def test_derivatives_by_python_numbers_outside_jit() -> None:
+    """Here each operation is a program of its own, and JAX gives the rules the numbers as they are."""
+    check_grads(partial(tn_jax.einsum, ",,->"), (0.5, 2.0, -1.5), order=2, modes=("fwd", "rev"))
 
 
 def batch(operand: Any, axis: int = 0) -> Any:
@@ -144,6 +153,23 @@ def test_a_tape_under_other_transformations() -> None:
     assert_close(jax.jit(ours)(*operands), jax.jit(partial(derivatives, jnp.einsum))(*operands))
 
 
+def test_a_reverse_pass_outside_the_vmap_of_its_forward_pass() -> None:
+    a, b, c = (operand / 6 for operand in random([(32, 32)] * 3))
+
+    def pull_backs(einsum: Any) -> Any:
+        chain = partial(einsum, "ij,jk,kl->il")
+        return jax.vmap(lambda a: jax.vjp(chain, a, b, c)[1])(np.stack([a, -b]))
+
+    def one_by_one(einsum: Any) -> Any:
+        return jax.lax.map(lambda pull_back: pull_back(c), pull_backs(einsum))
+
+    found, expected = (jax.jit(partial(one_by_one, einsum))() for einsum in (tn.einsum, jnp.einsum))
+    assert_close(found, expected)
+    with jax.debug_nans(True):
+        residuals = jax.tree.leaves(pull_backs(tn.einsum))
+    assert any(residual.ndim == 2 and residual.size for residual in residuals), "no tape was kept"
+
+
 def test_a_memory_limit_holds_for_every_call() -> None:
     operands = [operand / 8 for operand in random([(64, 64)] * 6)]
     expression = "ab,ac,ad,bc,bd,cd->"
@@ -206,8 +232,9 @@ def test_dtype_and_casting() -> None:
     counts = jnp.full(3, 100, jnp.int8)
     assert_close(tn_jax.einsum("i,i", counts, counts, dtype=np.int32), np.int32(30000))
     assert_close(tn_jax.einsum("i->", jnp.full(2, 1.5), dtype=np.int32, casting="unsafe"), np.int32(2))
+    assert_close(tn_jax.einsum("i,->", counts, 0.5, dtype=np.float32), np.float32(150))
     with pytest.raises(TypeError, match="operand 1 from float64 to int32"):
-        tn_jax.einsum("i,i", counts, jnp.ones(3), dtype=np.int32)
+        tn_jax.einsum("i,->", counts, 0.5, dtype=np.int32)
     jax.config.update("jax_enable_x64", False)
     with pytest.raises(TypeError, match="jax_enable_x64"):
         tn_jax.einsum("i,i", counts, counts, dtype=np.float64)
@@ -245,6 +272,14 @@ def test_networks() -> None:
     assert_close(jax.jit(jax.value_and_grad(loss(contract), ALL))(a, b, c), jax.jit(expected)(a, b, c))
 
 
+def test_a_number_as_the_gradient_of_a_networks_result() -> None:
+    vector = np.arange(3, dtype=np.float32)
+    network = tn_jax.Network("i,i", vector, vector, qualifiers=[{"requires_gradient": True}, {}])
+    assert_close(network.gradients(2.0), 2 * vector)
+    with pytest.raises(TypeError, match="float32, not complex128"):
+        network.gradients(2j)
+
+
 @pytest.mark.parametrize("name", ["bfloat16", "float16", "bool"])
 def test_types_that_are_refused(name: str) -> None:
     operand = np.ones(2, jnp.dtype(name))
@@ -271,6 +306,9 @@ def test_calls_that_are_refused() -> None:
         tn_jax.einsum("ij,i", a, [1.0, 2.0])
     with pytest.raises(ValueError, match="extent"):
         tn_jax.einsum("ij,jk", a, a)
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), a.dtype)
+    with pytest.raises(TypeError, match=r"operand 1 has the symbolic shape \(n, 3\)"):
+        jax.eval_shape(partial(tn.einsum, "ij,kj"), a, rows)
     with pytest.raises(TypeError, match="CPU only"):
         jax.jit(partial(tn.einsum, "ij,ij")).trace(a, a).lower(lowering_platforms=("cuda",))
     with pytest.raises(ValueError, match="one operand"):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tn
+from tn._differentiable import Contraction
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -38,6 +39,25 @@ def test_factorisations(shape: tuple[int, ...], dtype: Any) -> None:
 def test_a_failure_is_an_error_of_jax() -> None:
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=r"tn: .*NaN"):
         jax.block_until_ready(ffi.svd(jnp.full((2, 2), jnp.nan)))
+
+
+@pytest.mark.parametrize(("wanted", "room"), [([0, 1, 2], 0), ([0, 1, 2], 5), ([2], 5)])
+def test_a_program_with_room_for_another_tape(wanted: list[int], room: int) -> None:
+    """So it is with a program from a process that had another number of threads."""
+    a, b, c, cotangent = random([(32, 32)] * 4, np.float32)
+    chain = Contraction(((0, 1), (1, 2), (2, 3)), (0, 3), '{"search":{"path":[[1,2],[0,1]]}}')
+    passes = sys.modules["tn.jax._passes"].Passes.of(chain, [a, b, c], wanted)
+    assert (passes.tape_size > room) == (0 in wanted)
+
+    @jax.jit
+    def both_passes(*operands: Any) -> Any:
+        forward = jax.ffi.ffi_call("tn_forward", [a, jax.ShapeDtypeStruct([room], a.dtype)])
+        result, tape = forward(*operands, recipe=passes.recipe)
+        backward = jax.ffi.ffi_call("tn_backward", [a] * len(wanted))
+        return result, backward(*operands, tape, cotangent, recipe=passes.recipe)
+
+    gradients = cotangent @ (b @ c).T, a.T @ cotangent @ c.T, (a @ b).T @ cotangent
+    assert_close(both_passes(a, b, c), (a @ b @ c, [gradients[index] for index in wanted]), 1e-3)
 
 
 def test_subnormal_numbers_are_kept() -> None:
@@ -75,6 +95,8 @@ def test_forms_of_values() -> None:
     assert_close(tn_jax.energy(energy, np.array([1, 0])), np.cos(1))
     with pytest.raises(ValueError, match="each of 2 parameters"):
         jax.jit(energy)(jnp.ones(3))
+    with pytest.raises(ValueError, match=r"value 1 must be one number, not of shape \(2,\)"):
+        tn_jax.energy(energy, [0.3, np.ones(2)])
     with pytest.raises(TypeError, match="real numbers"):
         jax.jit(energy)(jnp.ones(2, complex))
     with pytest.raises(NotImplementedError, match="second derivatives"):
@@ -123,34 +145,48 @@ if weight == 1:
         pickle.dump(serialize_executable.serialize(gradient.lower(np.eye(2)).compile()), file)
 else:
     with open(f"{folder}/program", "rb") as file:
-        program = serialize_executable.deserialize_and_load(*pickle.load(file))
+        program = serialize_executable.deserialize_and_load(
+            *pickle.load(file), execution_devices=jax.devices()[:1]
+        )
     assert np.allclose(program(a[:2, :2]), 3 * (a[:2, :2] @ a[:2, :2]).T)
 """
 
 SHARDED = """
-import jax, numpy as np, tn.jax
-from jax.sharding import PartitionSpec
-
 mesh = jax.sharding.Mesh(jax.devices(), ["batch"])
+split = jax.sharding.PartitionSpec("batch")
 weights, rows = np.random.default_rng(0).random((2, 4, 4))
 
 
-def gradient(einsum):
+def by_hand(einsum):
     layer = lambda w, x: einsum("bi,ij,jk->bk", x, w, w)
-    split = PartitionSpec("batch")
-    sharded = jax.shard_map(layer, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split)
+    specs = jax.sharding.PartitionSpec(), split
+    sharded = jax.shard_map(layer, mesh=mesh, in_specs=specs, out_specs=split)
     return jax.jit(jax.grad(lambda w, x: (sharded(w, x) ** 2).sum(), (0, 1)))(weights, rows)
 
 
+def with_batches(einsum, x):
+    def loss(w, x):
+        each = lambda row: (einsum("i,ij,jk->k", row, w, w) ** 2).sum()
+        slopes = jax.vmap(jax.grad(each))(x)
+        return (einsum("bi,ij->bj", x, w) ** 2).sum() + jax.vmap(each)(x).sum() + (slopes * x).sum()
+
+    return jax.jit(jax.grad(loss, (0, 1)))(weights, x)
+
+
 assert len(jax.devices()) == 2
-assert np.allclose(gradient(tn.jax.einsum), gradient(jax.numpy.einsum), rtol=1e-4)
+assert np.allclose(by_hand(tn.jax.einsum), by_hand(jax.numpy.einsum), rtol=1e-4)
+
+# On this mesh, an array's type says how it is sharded, and its gradient must have that type.
+typed = jax.make_mesh([2], ["batch"], axis_types=(jax.sharding.AxisType.Explicit,))
+set_mesh = jax.set_mesh if hasattr(jax, "set_mesh") else jax.sharding.use_mesh
+with set_mesh(typed):
+    found = with_batches(tn.jax.einsum, jax.device_put(rows, jax.sharding.NamedSharding(typed, split)))
+assert np.allclose(found, with_batches(jax.numpy.einsum, rows), rtol=1e-4)
 """
 
 
-def test_programs_from_another_process(tmp_path: Path) -> None:
-    for weight in ("1", "2"):
-        subprocess.run([sys.executable, "-c", SECOND_PROCESS, str(tmp_path), weight], check=True)
-
-
-def test_shard_map_sums_the_gradient_of_a_shared_operand() -> None:
-    subprocess.run([sys.executable, "-c", SHARDED], check=True, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
+def test_other_processes_and_several_devices(tmp_path: Path) -> None:
+    """Starting JAX takes longer than these checks do, so they share two processes."""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    for weight, script in (("1", SECOND_PROCESS), ("2", SECOND_PROCESS + SHARDED)):
+        subprocess.run([sys.executable, "-c", script, str(tmp_path), weight], check=True, env=environment)

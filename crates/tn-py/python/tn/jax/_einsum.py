@@ -14,7 +14,7 @@ from .._frameworks import INEXACT_TYPES, INTEGER_TYPES, check_ellipsis, refuse_k
 from .._search import Optimize
 from .._semirings import Semiring
 from ._primitives import contracted
-from ._types import all_checked, promoted, varying_alike
+from ._types import all_checked, fits_weakly, promoted, varying_alike
 
 
 def einsum(
@@ -52,7 +52,7 @@ def _cast(arrays: Sequence[jax.Array], dtype: np.dtype[Any], casting: Any) -> li
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         raise TypeError(f"JAX has no {dtype} unless its option jax_enable_x64 is set")
     for index, array in enumerate(arrays):
-        if not np.can_cast(array.dtype, dtype, casting):
+        if not np.can_cast(array.dtype, dtype, casting) and not fits_weakly(array, dtype):
             raise TypeError(
                 f"cannot cast operand {index} from {array.dtype} to {dtype} by the rule {casting!r}"
             )

@@ -14,7 +14,7 @@ from .. import _tn
 from .._angles import _in_order
 from .._energy import Energy
 from ._ffi import lower_on_cpu
-from ._types import checked, result_type
+from ._types import all_checked, checked, result_type
 
 
 def energy(energy: Energy, values: Any = ()) -> jax.Array:
@@ -36,7 +36,11 @@ def _vector(values: Any, names: list[str]) -> jax.Array:
     if isinstance(values, Mapping):
         values = _in_order(values, names)
     if isinstance(values, Sequence):
-        vector = jnp.asarray([checked(index, value) for index, value in enumerate(values)])
+        scalars = all_checked(values)
+        for index, scalar in enumerate(scalars):
+            if scalar.ndim:
+                raise ValueError(f"value {index} must be one number, not of shape {scalar.shape}")
+        vector = jnp.asarray(scalars)
     else:
         vector = checked(0, values)
     if vector.dtype.kind == "c":

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .._differentiable import Contraction
 from .._framework_network import FrameworkNetwork
 from .._network import File, Qualifiers
 from .._options import NetworkLike
@@ -14,7 +13,7 @@ from .._search import Optimize
 from .._semirings import Semiring
 from ._einsum import apply
 from ._steps import replaced
-from ._types import all_checked
+from ._types import all_checked, fits_weakly
 
 
 class Network(FrameworkNetwork):
@@ -32,10 +31,6 @@ class Network(FrameworkNetwork):
     def _constant(self, operand: jax.Array) -> jax.Array:
         return jax.lax.stop_gradient(operand)
 
-    def _adopt(self, optimize: Optimize) -> None:
-        problem = self._problem
-        self._contraction = Contraction.of(problem.expression, problem.shapes, optimize, self._options)
-
     def _contract(self, operands: list[jax.Array]) -> jax.Array:
         return apply(self._contraction, operands)
 
@@ -48,12 +43,12 @@ class Network(FrameworkNetwork):
                 raise TypeError(f"operand {index} is of type {operand.dtype}, which has no gradient")
         result, pull_back = jax.vjp(lambda changes: self._contract(replaced(operands, changes)), wanted)
         cotangent = jnp.asarray(cotangent)
-        if cotangent.dtype != result.dtype:
+        if cotangent.dtype != result.dtype and not fits_weakly(cotangent, result.dtype):
             raise TypeError(f"output_gradient must be of type {result.dtype}, not {cotangent.dtype}")
         if cotangent.shape != result.shape:
             raise ValueError(f"output_gradient has the shape {cotangent.shape}, not {result.shape}")
         # JAX's cotangents are the conjugates of `tn.Network`'s gradients.
-        [found] = pull_back(cotangent.conj())
+        [found] = pull_back(cotangent.astype(result.dtype).conj())
         return [found[index].conj() if index in found else None for index in range(len(operands))]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+import jax
+
 from .. import _tn
 from .._differentiable import Contraction, compiled
 from .._options import Settings
@@ -32,9 +34,10 @@ class Passes:
 
     @staticmethod
     def of(contraction: Contraction, operands: Sequence[Any], wanted: Iterable[int] = ()) -> "Passes":
-        """The passes for operands of one type."""
-        shapes = tuple(operand.shape for operand in operands)
-        return _remembered(contraction, shapes, operands[0].dtype.name, tuple(wanted))
+        """The passes for operands of one type. JAX may give a rule Python's numbers as they are."""
+        types = [jax.typeof(operand) for operand in operands]
+        shapes = tuple(abstract.shape for abstract in types)
+        return _remembered(contraction, shapes, types[0].dtype.name, tuple(wanted))
 
     def __repr__(self) -> str:
         return f"Passes(wanted={self.wanted})"

@@ -13,7 +13,7 @@ from jax.extend.core import Primitive
 from .._differentiable import Contraction
 from ._ffi import lower_on_cpu
 from ._passes import KEPT_PASSES, Passes
-from ._types import result_type
+from ._types import replicated, result_type
 
 # Takes the operands. Gives the result and the tape.
 forward_p = Primitive("tn_forward")
@@ -25,7 +25,7 @@ backward_p = Primitive("tn_backward")
 
 def contracted(contraction: Contraction, operands: Sequence[jax.Array]) -> jax.Array:
     """The result for operands of one type."""
-    result, _ = forward_p.bind(*operands, passes=Passes.of(contraction, operands))
+    result, _ = forward_p.bind(*map(replicated, operands), passes=Passes.of(contraction, operands))
     return result
 
 

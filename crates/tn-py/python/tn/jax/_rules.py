@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from . import _steps
 from ._passes import Passes
 from ._primitives import backward_p, contracted, forward_p, tangent_p
+from ._types import replicated
 
 _Results = tuple[Sequence[Any], Sequence[Any]]
 
@@ -54,7 +55,7 @@ def _forward_jvp(operands: Sequence[Any], tangents: Sequence[Any], *, passes: Pa
     result, tape = forward_p.bind(*operands, passes=taped)
     [tangent] = tangent_p.bind(*operands, tape, *moved.values(), passes=taped)
     if taped is not passes:
-        tape = forward_p.bind(*operands, passes=passes)[1] if passes.tape_size else _no_tape(passes, result)
+        tape = forward_p.bind(*operands, passes=passes)[1] if passes.tape_size else _blank_tape(passes, tape)
     return [result, tape], [tangent, _zero(tape)]
 
 
@@ -95,16 +96,16 @@ def _backward_transpose(cotangents: Sequence[Any], *arguments: Any, passes: Pass
     return [None] * (len(operands) + 1) + list(tangent_p.bind(*operands, tape, *tangents, passes=passes))
 
 
-def _no_tape(passes: Passes, like: jax.Array) -> jax.Array:
-    """What stands for a tape that nothing reads."""
-    return jnp.full_like(like, jnp.nan if passes.wanted else 0, like.dtype, (passes.tape_size,))
+def _blank_tape(passes: Passes, like: jax.Array) -> jax.Array:
+    """A tape of zeros. A reverse pass that is given one, outside the `vmap` that made it, records its own."""
+    return jnp.zeros_like(like, like.dtype, (passes.tape_size,))
 
 
 def _forward_batch(operands: Sequence[Any], axes: Sequence[int | None], *, passes: Passes) -> _Results:
     contraction = passes.contraction.batched([axis is not None for axis in axes])
     pairs = zip(operands, axes, strict=True)
     result = contracted(contraction, [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs])
-    return [result, _no_tape(passes, result)], [0, None]
+    return [result, _blank_tape(passes, result)], [0, None]
 
 
 def _tangent_batch(arguments: Sequence[Any], axes: Sequence[int | None], *, passes: Passes) -> _Results:
@@ -119,7 +120,8 @@ def _backward_batch(arguments: Sequence[Any], axes: Sequence[int | None], *, pas
         batching.bdim_at_front(arguments[index], axes[index], size) if has_batch else arguments[index]
         for index, has_batch in enumerate(is_batched)
     ]
-    cotangent = batching.bdim_at_front(arguments[-1], axes[-1], size)
+    operands = [replicated(operand) for operand in operands]
+    cotangent = replicated(batching.bdim_at_front(arguments[-1], axes[-1], size))
     batched = Passes.of(passes.contraction.batched(is_batched), operands, passes.wanted)
     _, tape = forward_p.bind(*operands, passes=batched)
     return backward_p.bind(*operands, tape, cotangent, passes=batched), [0] * len(passes.wanted)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from .._differentiable import Contraction
 from ._passes import Passes, unplanned
@@ -52,7 +53,7 @@ def cotangents(passes: Passes, operands: Sequence[jax.Array], cotangent: jax.Arr
 
 def transposed(contraction: Contraction, operands: Sequence[Any], index: int, cotangent: Any) -> jax.Array:
     """The cotangent of one operand, of which only the shape is read."""
-    modes, shape = contraction.inputs[index], operands[index].shape
+    modes, shape = contraction.inputs[index], np.shape(operands[index])
     inputs = replaced(contraction.inputs, {index: contraction.output})
     others = replaced(operands, {index: cotangent})
     # An axis of extent 1 may have been broadcast, so its mode is summed. Along a mode that only this operand
@@ -60,7 +61,7 @@ def transposed(contraction: Contraction, operands: Sequence[Any], index: int, co
     offered = {
         axis
         for other_modes, other in zip(inputs, others, strict=True)
-        for axis in zip(other_modes, other.shape, strict=True)
+        for axis in zip(other_modes, np.shape(other), strict=True)
     }
     first_axes = [modes.index(mode) for mode in modes]
     kept = [axis for axis in sorted(set(first_axes)) if shape[axis] != 1]

@@ -1,12 +1,14 @@
 """Operands and their types, by JAX's rules."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from numbers import Number
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.export import is_symbolic_dim
 
 from .._frameworks import check_device, check_framework, check_type
 
@@ -19,7 +21,12 @@ def checked(index: int, operand: Any) -> jax.Array:
         check_type(index, np.asarray(operand).dtype.name)
         return jnp.asarray(operand)
     check_type(index, operand.dtype.name)
-    if not isinstance(operand, jax.core.Tracer):
+    if isinstance(operand, jax.core.Tracer):
+        if any(map(is_symbolic_dim, operand.shape)):
+            raise TypeError(
+                f"operand {index} has the symbolic shape {operand.shape}, which tn cannot plan for"
+            )
+    else:
         for device in operand.devices():
             check_device(index, device.platform)
     return operand
@@ -40,10 +47,28 @@ def promoted(arrays: Sequence[jax.Array]) -> list[jax.Array]:
     return [array.astype(dtype) for array in arrays]
 
 
+def fits_weakly(array: jax.Array, dtype: np.dtype[Any]) -> bool:
+    """Whether the array's type is weak, like a Python number's, and gives way to `dtype`."""
+    return bool(jax.typeof(array).weak_type and jnp.result_type(array, dtype) == dtype)
+
+
 def result_type(like: Any, shape: Sequence[int], weak_type: bool = False) -> Any:
     """The abstract value of a result. Inside `shard_map`, it varies among devices as `like` does."""
-    whole = jax.sharding.NamedSharding(like.sharding.mesh, jax.sharding.PartitionSpec())
-    return like.update(shape=tuple(shape), weak_type=weak_type, sharding=whole)
+    return like.update(shape=tuple(shape), weak_type=weak_type, sharding=_whole(like))
+
+
+def replicated(array: jax.Array) -> jax.Array:
+    """The array whole on each device, if its type says that it is sharded. JAX shards its gradient again."""
+    abstract = jax.typeof(array)
+    if not any(abstract.sharding.spec):
+        return array
+    # JAX 0.6 has this among its experiments.
+    module = jax.sharding if hasattr(jax.sharding, "reshard") else import_module("jax.experimental.shard")
+    return module.reshard(array, _whole(abstract))
+
+
+def _whole(abstract: Any) -> Any:
+    return jax.sharding.NamedSharding(abstract.sharding.mesh, jax.sharding.PartitionSpec())
 
 
 def varying_alike(arrays: Sequence[jax.Array]) -> list[jax.Array]:
