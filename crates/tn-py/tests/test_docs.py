@@ -18,7 +18,10 @@ def test_the_examples_in_the_docs_run(page: str, monkeypatch: pytest.MonkeyPatch
     monkeypatch.chdir(ROOT)
     examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
     assert examples
-    exec("\n".join(examples), {})
+    program = "\n".join(examples)
+    if "import torch" in program:
+        pytest.importorskip("torch")
+    exec(program, {})
 
 
 def test_the_package_s_own_example() -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -34,3 +35,17 @@ def test_cross_entropy() -> None:
     for name, fidelity in {"exact": 1, "noise": 0, "device": 0.3}.items():
         assert abs(scores[name].mean - fidelity) < 5 * scores[name].error
     assert scores["noise"].mean < scores["mps"].mean < scores["exact"].mean
+
+
+def test_tensor_train() -> None:
+    pytest.importorskip("torch")
+    first_error, last_error = run("tensor_train.py")
+    assert last_error < 0.05 < 1 < first_error
+
+
+def test_ground_state() -> None:
+    with pytest.importorskip("jax").enable_x64():
+        variational_energy, exact_energy = run("ground_state.py")
+    # The critical Ising chain of n sites with open ends has the energy 1 - 1 / sin(pi / (4n + 2)).
+    assert abs(exact_energy - (1 - 1 / np.sin(np.pi / 42))) < 1e-9
+    assert exact_energy - 1e-9 < variational_energy < exact_energy + 1e-4
