@@ -37,7 +37,8 @@ def random_glass(side: int, seed: int) -> Bonds:
 
 def energy(bonds: Bonds, spins: NDArray[np.int64]) -> NDArray[np.float64]:
     """The energy of a state, or of each row of states."""
-    return -np.sum([coupling * spins[..., a] * spins[..., b] for (a, b), coupling in bonds.items()], axis=0)
+    terms = [-coupling * spins[..., a] * spins[..., b] for (a, b), coupling in bonds.items()]
+    return np.asarray(np.sum(terms, axis=0))
 
 
 def ground_state(bonds: Bonds) -> GroundState:

@@ -155,7 +155,7 @@ def sympy_formula(expression: Any) -> Formula:
 
 def ordered_values(values: Values, names: Callable[[], list[str]]) -> list[float]:
     """The values as a list in the order of the parameters, whose names are fetched only for a dictionary."""
-    numbers = np.asarray(_in_order(values, names()) if isinstance(values, Mapping) else values)
+    numbers = np.asarray(in_order(values, names()) if isinstance(values, Mapping) else values)
     if numbers.dtype.kind not in "fiu":
         raise TypeError(f"the values of parameters must be real numbers, not of type {numbers.dtype}")
     if numbers.ndim != 1:
@@ -164,7 +164,7 @@ def ordered_values(values: Values, names: Callable[[], list[str]]) -> list[float
     return listed
 
 
-def _in_order(values: Mapping[Any, Any], names: list[str]) -> list[Any]:
+def in_order(values: Mapping[Any, Any], names: list[str]) -> list[Any]:
     """A key is a name, a parameter of tn, Qiskit or SymPy, or a Qiskit `ParameterVector` with a sequence."""
     by_name = {}
     for key, value in values.items():

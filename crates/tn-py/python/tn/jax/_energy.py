@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
 from .. import _tn
-from .._angles import _in_order
+from .._angles import in_order
 from .._energy import Energy
 from ._ffi import lower_on_cpu
 from ._types import all_checked, checked, result_type
@@ -34,7 +34,7 @@ def energy(energy: Energy, values: Any = ()) -> jax.Array:
 
 def _vector(values: Any, names: list[str]) -> jax.Array:
     if isinstance(values, Mapping):
-        values = _in_order(values, names)
+        values = in_order(values, names)
     if isinstance(values, Sequence):
         scalars = all_checked(values)
         for index, scalar in enumerate(scalars):
@@ -92,7 +92,8 @@ def _jvp(primals: Any, tangents: Any, *, engine: _Engine, with_gradient: bool) -
 
 
 def _batch(arguments: Any, axes: Any, **parameters: Any) -> tuple[list[Any], list[int]]:
-    results = _energy_p.bind(jnp.moveaxis(*arguments, *axes, 0), **parameters)
+    [values], [axis] = arguments, axes
+    results = _energy_p.bind(jnp.moveaxis(values, axis, 0), **parameters)
     return results, [0] * len(results)
 
 

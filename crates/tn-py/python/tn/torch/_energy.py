@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._angles import _in_order
+from .._angles import in_order
 from .._energy import LIVING, Energy
 from .._frameworks import framework_of
 from ._dispatch import Kernel, Rule, batch_first, has_tangent, primals, register
@@ -29,7 +29,7 @@ def energy(energy: Energy, values: Any = ()) -> Tensor:
     if not isinstance(energy, Energy):
         raise TypeError(f"energy must be a tn.Energy, from Circuit.energy, not {type(energy).__name__}")
     if isinstance(values, Mapping):
-        values = _in_order(values, energy.parameters)
+        values = in_order(values, energy.parameters)
     values = _stacked(values) if isinstance(values, (list, tuple)) else _as_real(values)
     count = len(energy.parameters)
     if values.shape != (count,):
