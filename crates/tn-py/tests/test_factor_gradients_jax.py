@@ -1,6 +1,5 @@
 """Decompositions in JAX: their results against `tn.decompose`, their derivatives against differences."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -17,15 +16,7 @@ jnp = pytest.importorskip("jax.numpy")
 check_grads = pytest.importorskip("jax.test_util").check_grads
 tn_jax = pytest.importorskip("tn.jax")
 
-
-@pytest.fixture(autouse=True)
-def double_precision_and_quick_compiling() -> Iterator[None]:
-    option = "jax_disable_most_optimizations"
-    before = jax.config.read(option)
-    jax.config.update(option, True)
-    with jax.enable_x64(True):
-        yield
-    jax.config.update(option, before)
+from test_jax import x64  # noqa: E402, F401
 
 
 def loss_of(case: Case) -> Any:
