@@ -145,7 +145,8 @@ def contract_decompose(
     from ._algorithm import Library, split_by_algorithm
 
     arrays = [_floating(as_array(operand)) for operand in operands]
-    arrays = [borrowable(array, np.result_type(*{other.dtype for other in arrays})) for array in arrays]
+    dtype = np.result_type(*{array.dtype for array in arrays}) if arrays else None
+    arrays = [borrowable(array, dtype) for array in arrays]
     library = Library(contract, split_arrays, has_gradients=False)
     return split_by_algorithm(library, subscripts, arrays, method, algorithm, options, return_info, optimize)
 

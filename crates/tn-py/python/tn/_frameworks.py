@@ -102,6 +102,16 @@ def refuse_keywords(module: str, **is_given: bool) -> None:
             raise TypeError(f"{module} cannot honour this value of '{keyword}': it is for NumPy arrays only")
 
 
+def check_keywords(module: str, out: Any, order: str | None, semiring: str) -> None:
+    """Refuses the values of `einsum`'s keywords that no framework can honour."""
+    refuse_keywords(
+        module,
+        out=out is not None,
+        order=order not in ("K", "C", "k", "c", None),
+        semiring=semiring != "sum-product",
+    )
+
+
 def check_ellipsis(expression: Expression, ranks: Iterable[int], optimize: Any) -> None:
     """NumPy's rule for `einsum`: it sums an ellipsis that the output lacks only if `optimize` is on."""
     if optimize is False and expression.sums_ellipsis(ranks):

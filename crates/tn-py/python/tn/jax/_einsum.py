@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .._differentiable import Contraction
 from .._expression import Expression, split_arguments
-from .._frameworks import INEXACT_TYPES, INTEGER_TYPES, check_ellipsis, refuse_keywords, tensordot_labels
+from .._frameworks import INEXACT_TYPES, INTEGER_TYPES, check_ellipsis, check_keywords, tensordot_labels
 from .._search import Optimize
 from .._semirings import Semiring
 from ._primitives import contracted
@@ -30,12 +30,7 @@ def einsum(
 
     Operands are promoted by JAX's rules, or cast to `dtype` as far as `casting` allows.
     """
-    refuse_keywords(
-        "tn.jax",
-        out=out is not None,
-        order=order not in ("K", "C", "k", "c", None),
-        semiring=semiring != "sum-product",
-    )
+    check_keywords("tn.jax", out, order, semiring)
     expression, operands = split_arguments(arguments)
     arrays = all_checked(operands)
     if not arrays:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._differentiable import Contraction
 from .._expression import Expression, split_arguments
-from .._frameworks import INEXACT_TYPES, INTEGER_TYPES, check_ellipsis, refuse_keywords, tensordot_labels
+from .._frameworks import INEXACT_TYPES, INTEGER_TYPES, check_ellipsis, check_keywords, tensordot_labels
 from .._options import NetworkLike
 from .._search import Optimize
 from .._semirings import Semiring
@@ -35,12 +35,7 @@ def einsum(
 
     Operands are promoted by PyTorch's rules, or cast to `dtype` as far as `casting` allows.
     """
-    refuse_keywords(
-        "tn.torch",
-        out=out is not None,
-        order=order not in ("K", "C", "k", "c", None),
-        semiring=semiring != "sum-product",
-    )
+    check_keywords("tn.torch", out, order, semiring)
     expression, operands = split_arguments(arguments)
     result_type = common_type(operands)
     if dtype is not None or casting != "safe":
