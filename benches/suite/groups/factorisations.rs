@@ -11,7 +11,7 @@ use super::Group;
 use crate::report::{Outcome, Row};
 use crate::session::Session;
 
-const ORDERS: [usize; 2] = [256, 1024];
+const ORDERS: [usize; 4] = [8, 32, 256, 1024];
 
 type Factorisation = fn(&Tensor) -> tn::Result<()>;
 
