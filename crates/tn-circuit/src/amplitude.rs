@@ -98,12 +98,6 @@ impl AmplitudeJob {
         let ordered = if self.ordered.is_none() { self.in_time_order(&self.options)? } else { None };
         Ok(ordered.unwrap_or_else(|| self.clone()))
     }
-
-    fn planned(&self) -> tn::Result<(Network<'_>, OptimizerInfo)> {
-        let mut network = self.network(self.options.network_options().clone())?;
-        let info = self.plan_network(&mut network, self.options.optimizer_options())?;
-        Ok((network, info))
-    }
 }
 
 impl Job for AmplitudeJob {
@@ -140,11 +134,11 @@ impl Job for AmplitudeJob {
     }
 
     fn plan(&self) -> tn::Result<OptimizerInfo> {
-        Ok(self.chosen()?.planned()?.1)
+        Ok(self.chosen()?.planned_network()?.1)
     }
 
     fn profile(&self) -> tn::Result<Vec<StepReport>> {
-        self.chosen()?.planned()?.0.profile()
+        self.chosen()?.planned_network()?.0.profile()
     }
 
     fn run(&self) -> Result<Tensor> {
@@ -156,7 +150,7 @@ impl Job for AmplitudeJob {
         } else {
             self.clone()
         };
-        job.answer(job.planned()?.0.run(&job.task())?)
+        job.answer(job.planned_network()?.0.run(&job.task())?)
     }
 }
 

@@ -109,14 +109,8 @@ impl ExpectationJob {
         Ok(ordered.unwrap_or_else(|| self.clone()))
     }
 
-    fn planned(&self) -> tn::Result<(Network<'_>, OptimizerInfo)> {
-        let mut network = self.network(self.options.network_options().clone())?;
-        let info = self.plan_network(&mut network, self.options.optimizer_options())?;
-        Ok((network, info))
-    }
-
     fn contract(&self) -> Result<f64> {
-        self.answer(self.planned()?.0.run(&self.task())?)
+        self.answer(self.planned_network()?.0.run(&self.task())?)
     }
 
     /// Whether the options leave room for a state vector: they ask nothing of the path or the slices, and name a
@@ -166,11 +160,11 @@ impl Job for ExpectationJob {
     }
 
     fn plan(&self) -> tn::Result<OptimizerInfo> {
-        Ok(self.chosen()?.planned()?.1)
+        Ok(self.chosen()?.planned_network()?.1)
     }
 
     fn profile(&self) -> tn::Result<Vec<StepReport>> {
-        self.chosen()?.planned()?.0.profile()
+        self.chosen()?.planned_network()?.0.profile()
     }
 
     fn run(&self) -> Result<f64> {

@@ -114,29 +114,30 @@ pub trait Job {
         network.contract_path_for(&self.task(), options)
     }
 
+    /// The job's [`network`](Self::network) and its plan, both made by the job's own options.
+    fn planned_network(&self) -> Result<(Network<'_>, OptimizerInfo)> {
+        let options = self.options();
+        let mut network = self.network(options.network.clone())?;
+        let info = self.plan_network(&mut network, &options.optimizer)?;
+        Ok((network, info))
+    }
+
     /// The answer, from the results of the [`task`](Self::task).
     fn answer(&self, results: Vec<Scaled>) -> Result<Self::Answer, Self::Error>;
 
     /// The plan, with its figures and its picture. Nothing is contracted.
     fn plan(&self) -> Result<OptimizerInfo> {
-        Ok(planned(self)?.1)
+        Ok(self.planned_network()?.1)
     }
 
     /// Runs one slice of the network, and reports on each step as [`Network::profile`] does.
     fn profile(&self) -> Result<Vec<StepReport>> {
-        planned(self)?.0.profile()
+        self.planned_network()?.0.profile()
     }
 
     /// Plans, runs and answers.
     fn run(&self) -> Result<Self::Answer, Self::Error> {
-        let results = planned(self)?.0.run(&self.task())?;
+        let results = self.planned_network()?.0.run(&self.task())?;
         self.answer(results)
     }
-}
-
-fn planned<J: Job + ?Sized>(job: &J) -> Result<(Network<'_>, OptimizerInfo)> {
-    let options = job.options();
-    let mut network = job.network(options.network.clone())?;
-    let info = job.plan_network(&mut network, &options.optimizer)?;
-    Ok((network, info))
 }
