@@ -90,6 +90,22 @@ impl State {
         let (planned, settings) = self.planned_for(call)?;
         planned.executable(&settings[device], call, None)
     }
+
+    /// Logs a warning if these slices are expected to take over a day, since the call would look as if it hung.
+    fn warn_if_long(&self, slices: &impl RangeBounds<u64>) {
+        const DAY: f64 = 86_400.0;
+        let Some(Planned { info, .. }) = &self.planned else { return };
+        let bounds = (slices.start_bound().cloned(), slices.end_bound().cloned());
+        let Ok(slices) = checked_range(bounds, info.num_slices as u64) else { return };
+        let share = (slices.end - slices.start) as f64 / info.num_slices / self.settings.len() as f64;
+        let seconds = info.estimated_seconds * share;
+        if seconds > DAY {
+            let _logging = self.options.logging();
+            let days = (seconds / DAY).ceil();
+            let advice = "a higher memory limit or a longer search may give a faster one";
+            tracing::warn!(target: "tn", "this plan may run for {days} days; {advice}");
+        }
+    }
 }
 
 impl<'a> Network<'a> {
@@ -195,7 +211,9 @@ impl<'a> Network<'a> {
             return Ok(self.run_slices(&Task::value(), slices)?.remove(0).mantissa);
         }
         let call = Call::value(&self.operands);
-        self.state.executable(&call, 0)?.value(&call, slices, &mut self.state.workspaces[0])
+        let executable = self.state.executable(&call, 0)?;
+        self.state.warn_if_long(&slices);
+        executable.value(&call, slices, &mut self.state.workspaces[0])
     }
 
     /// `out = alpha * result + beta * out`. With a `beta` of 0, `out` is not read.
@@ -222,6 +240,7 @@ impl<'a> Network<'a> {
         let (planned, settings) = self.state.planned_for(&call)?;
         match planned.writer_of(&out, &settings[0], &call)? {
             Some(executable) => {
+                self.state.warn_if_long(&slices);
                 executable.value_into(&call, slices, out, factors, &mut self.state.workspaces[0])
             }
             None => settings[0].clone().copy_into(|| self.contract_slices(slices), out, factors),
@@ -270,6 +289,8 @@ impl<'a> Network<'a> {
     }
 
     fn run_slices(&mut self, task: &Task<'_>, slices: impl RangeBounds<u64>) -> Result<Vec<Scaled>> {
+        self.state.executable(&task.call(&self.operands), 0)?;
+        self.state.warn_if_long(&slices);
         let mut accumulator = self.accumulator(task)?;
         let mut sum = PartialSum::default();
         accumulator.add_without_waiting(slices, &mut sum)?;
