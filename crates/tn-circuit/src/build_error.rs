@@ -109,7 +109,11 @@ impl BuildError {
                     "a gate's matrix is not unitary: times its adjoint, it is {error:.1e} from the identity"
                 )
             }
-            Self::UnmatchedBranch => "each 'if' must have at most one 'else', and then an end".into(),
+            Self::UnmatchedBranch => {
+                "a conditional block ('if', or 'when' in Python) may have one 'else' or 'otherwise', \
+                 and must end before the circuit is used"
+                    .into()
+            }
         }
     }
 }

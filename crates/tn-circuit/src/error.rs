@@ -1,5 +1,7 @@
 //! Why a question to a circuit has no answer.
 
+use tn::Resources;
+
 use crate::ErrorKind;
 
 /// The result of a question to a circuit.
@@ -27,6 +29,14 @@ impl Error {
             Self::Query(kind, _) => *kind,
             Self::TooLarge(_) => ErrorKind::MemoryLimit,
             Self::Tn(error) => error.kind(),
+        }
+    }
+
+    /// See [`Resources::restate`].
+    pub(crate) fn restated(self, resources: &Resources) -> Self {
+        match self {
+            Self::Tn(error) => Self::Tn(resources.restate(error)),
+            other => other,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use smallvec::smallvec;
-use tn::plan::{Path, Plan, SlicerOptions, Slicing};
+use tn::plan::{Path, Plan};
 use tn::{
     Complex64, DType, Job, JobOptions, Network, NetworkOptions, OptimizerInfo, OptimizerOptions, Resources,
     Scaled, StepReport,
@@ -14,6 +14,7 @@ use crate::gate::{self, Action, Gate};
 use crate::matrix::Matrix;
 use crate::node::{self, Node};
 use crate::observable::{Factors, Pauli, PauliTerm};
+use crate::options::allows_state_vector;
 use crate::simplify::Simplifier;
 use crate::state::{
     self, MIN_DEEP_GATES, PLANNING_PATIENCE, Rival, StateVector, TimeOrdered, leaves_path_to_us,
@@ -89,7 +90,7 @@ impl ExpectationJob {
 
     /// What the state vector costs, if [`run`](Job::run) would take one.
     pub fn state_vector_plan(&self) -> Result<Option<StateVectorPlan>> {
-        if !self.allows_state_vector()? {
+        if !allows_state_vector(&self.options, self.cone.dtype)? {
             return Ok(None);
         }
         Ok(self.faster_state_vector()?.map(|(narrow, seconds)| narrow.plan(self.cone.dtype, seconds)))
@@ -111,17 +112,6 @@ impl ExpectationJob {
 
     fn contract(&self) -> Result<f64> {
         self.answer(self.planned_network()?.0.run(&self.task())?)
-    }
-
-    /// Whether the options leave room for a state vector: they ask nothing of the path or the slices, and name a
-    /// device that can hold one.
-    fn allows_state_vector(&self) -> Result<bool> {
-        let optimizer = self.options.optimizer_options();
-        optimizer.validate().map_err(tn::Error::from)?;
-        let may_stay_whole = |slicer: &SlicerOptions| slicer.min_slices == 1 && slicer.max_width.is_none();
-        Ok(leaves_path_to_us(optimizer)
-            && matches!(&optimizer.slicing, Slicing::Search(slicer) if may_stay_whole(slicer))
-            && state::has_kernels(Resources::new(self.options.network_options())?.device()))
     }
 }
 
@@ -168,7 +158,7 @@ impl Job for ExpectationJob {
     }
 
     fn run(&self) -> Result<f64> {
-        if !self.allows_state_vector()? {
+        if !allows_state_vector(&self.options, self.cone.dtype)? {
             return self.chosen()?.contract();
         }
         let Some((narrow, _)) = self.faster_state_vector()? else { return self.contract() };

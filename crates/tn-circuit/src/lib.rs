@@ -40,6 +40,7 @@
 //! | `builder`, `library`, `angle` | a circuit made step by step, the named gates, and formulas in parameters |
 //! | `circuit`, `operation`, `gate`, `matrix` | the circuit, its steps, and their matrices |
 //! | `strings`, `observable` | the bit strings, Pauli strings and Pauli sums that questions take |
+//! | `options` | what the options of a job allow |
 //! | `wires`, `node`, `simplify`, `contraction` | from gates to a small network with its data |
 //! | `amplitude`, `rows` | the amplitudes of a few bit strings, and of many |
 //! | `expectation`, `energy` | the value of one Pauli string, and that of a sum with its gradient |
@@ -65,6 +66,7 @@ mod mps;
 mod node;
 mod observable;
 mod operation;
+mod options;
 mod rows;
 mod sample;
 mod simplify;

@@ -8,7 +8,7 @@ use crate::evidence::Given;
 use crate::planning::{in_semiring, reserve};
 use crate::tables::{Table, Tables, shape, structure};
 use crate::walk::{Node, Pass, Sum, Tree};
-use crate::weights::real_dtype;
+use crate::weights::arithmetic;
 use crate::{Evidence, Model, Result};
 
 /// The answer of [`Model::most_probable`] and of [`Model::most_probable_over`].
@@ -40,7 +40,7 @@ impl Model {
         options: &JobOptions,
     ) -> Result<Assignment> {
         self.check_variables(variables)?;
-        real_dtype(options.chosen_dtype())?;
+        arithmetic(options)?;
         let options = options.clone().or_cache(self.plan_cache());
         let mut resources = Resources::new(options.network_options())?;
         let mut given = Given::new(self, evidence)?;
@@ -55,7 +55,8 @@ impl Model {
         for mut group in groups(tables.tables, &is_summed) {
             if group[0].scope.iter().any(|&variable| is_summed[variable]) {
                 resources.report(0.0)?;
-                maximised.push(sum_out(group, &is_summed, &extents, &mut limit, &options, &resources)?);
+                let table = sum_out(group, &is_summed, &extents, &mut limit, &options, &resources);
+                maximised.push(table.map_err(|error| error.restated(&resources))?);
             } else {
                 maximised.append(&mut group);
             }
@@ -145,7 +146,7 @@ fn sum_out(
     scope.dedup();
     let count = shape(&scope, extents).into_iter().fold(1, usize::saturating_mul);
     let what = format!("a table over the {} variables that one sum joins", scope.len());
-    *limit = reserve(&what, count, *limit)?;
+    *limit = reserve(&what, count, *limit, resources)?;
 
     let operand = |table: Table| {
         let logs = table.logs.into_iter().map(|log| log * LN_10).collect();

@@ -10,7 +10,7 @@ use crate::evidence::Given;
 use crate::planning::{reserve, search};
 use crate::tables::{Tables, structure};
 use crate::walk::{Pass, Step, Sum, Tree};
-use crate::weights::real_dtype;
+use crate::weights::arithmetic;
 use crate::{Error, Evidence, Model, Result};
 
 /// The draws that walk down the tree together. More share the work on a large step, but leave the cache.
@@ -40,10 +40,10 @@ impl Model {
         seed: u64,
         options: &JobOptions,
     ) -> Result<Vec<usize>> {
-        real_dtype(options.chosen_dtype())?;
+        arithmetic(options)?;
         let width = self.extents.len();
         let mut resources = Resources::new(options.network_options())?;
-        let limit = reserve("the draws", n.saturating_mul(width), resources.memory_limit())?;
+        let limit = reserve("the draws", n.saturating_mul(width), resources.memory_limit(), &resources)?;
         let mut given = Given::new(self, evidence)?;
         let barren = given.prune(&[])?;
         let tables = Tables::new(&given.model, &given.observed).ok_or_else(|| given.zero())?;

@@ -1,5 +1,7 @@
 //! Why a model is refused, or a question to it has no answer.
 
+use tn::Resources;
+
 use crate::ErrorKind;
 
 /// The result of a call into this crate.
@@ -57,6 +59,14 @@ impl Error {
     /// The refusal of a question whose Z is 0. It blames the evidence only if there is some.
     pub(crate) fn zero(has_evidence: bool) -> Self {
         if has_evidence { Self::ZeroProbability } else { Self::ZeroModel }
+    }
+
+    /// See [`Resources::restate`].
+    pub(crate) fn restated(self, resources: &Resources) -> Self {
+        match self {
+            Self::Tn(error) => Self::Tn(resources.restate(error)),
+            other => other,
+        }
     }
 
     pub(crate) fn out_of_range(message: String) -> Self {

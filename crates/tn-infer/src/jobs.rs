@@ -6,7 +6,7 @@ use tn::{
 };
 
 use crate::evidence::Given;
-use crate::weights::real_dtype;
+use crate::weights::arithmetic;
 use crate::{Conditioned, Error, Inference, Result};
 
 /// The [`Job`] behind [`Model::log10_z`](crate::Model::log10_z).
@@ -21,7 +21,7 @@ pub struct Log10ZJob {
 
 impl Log10ZJob {
     pub(crate) fn new(mut given: Given, options: JobOptions) -> Result<Self> {
-        let dtype = real_dtype(options.chosen_dtype())?;
+        let dtype = arithmetic(&options)?;
         let contraction = |given: &Given| -> Result<_> {
             Ok(Contraction {
                 model: Conditioned::new(&given.model, &given.observed, given.has_evidence, dtype)?,

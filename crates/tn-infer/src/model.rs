@@ -7,7 +7,7 @@ use tn::{DType, Job, JobOptions, PlanCache};
 
 use crate::evidence::Given;
 use crate::names::Names;
-use crate::weights::real_dtype;
+use crate::weights::{arithmetic, real_dtype};
 use crate::{Conditioned, Error, ErrorKind, Factor, Inference, Log10ZJob, MarginalsJob, Result};
 
 /// A Markov or Bayesian network: the weight of an assignment to its variables is a product of table entries.
@@ -82,7 +82,7 @@ impl Model {
 
     /// The job that [`marginals`](Self::marginals) runs.
     pub fn marginals_job(&self, evidence: &[(usize, usize)], options: &JobOptions) -> Result<MarginalsJob> {
-        let model = self.conditioned(evidence, options.chosen_dtype())?;
+        let model = self.conditioned(evidence, Some(arithmetic(options)?))?;
         Ok(MarginalsJob { model, options: options.clone().or_cache(&self.plans) })
     }
 

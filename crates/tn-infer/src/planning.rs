@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tn::plan::{Bytes, Context, CostFunction, Rates, Structure};
-use tn::{Device, NetworkOptions, OptimizerInfo, OptimizerOptions, Resources, Semiring};
+use tn::{ComputeType, Device, NetworkOptions, OptimizerInfo, OptimizerOptions, Resources, Semiring};
 
 use crate::{Error, Result};
 
@@ -39,27 +39,32 @@ pub(crate) fn search(
     Ok(info)
 }
 
-/// The bytes that are left of `limit` beside `count` numbers of 8 bytes, which hold `what`.
-pub(crate) fn reserve(what: &str, count: usize, limit: u64) -> Result<u64> {
+/// The bytes that are left of `room` beside `count` numbers of 8 bytes, which hold `what`.
+pub(crate) fn reserve(what: &str, count: usize, room: u64, resources: &Resources) -> Result<u64> {
     let bytes = (count as u64).saturating_mul(8);
-    limit.checked_sub(bytes).ok_or_else(|| too_large(what, bytes as f64, limit))
+    room.checked_sub(bytes).ok_or_else(|| too_large(what, bytes as f64, room, resources))
 }
 
-pub(crate) fn too_large(what: &str, bytes: f64, limit: u64) -> Error {
+/// The refusal of `what`, for which `room` is left of the job's memory limit.
+pub(crate) fn too_large(what: &str, bytes: f64, room: u64, resources: &Resources) -> Error {
+    let limit = resources.memory_limit();
+    let held = (limit - room) as f64;
+    let beside = if held > 0.0 { format!(" beside the job's other {}", Bytes(held)) } else { String::new() };
     Error::TooLarge(format!(
-        "{what} would take {}, above the memory limit of {}",
+        "{what} would take {}{beside}, above the memory limit of {}",
         Bytes(bytes),
         Bytes(limit as f64)
     ))
 }
 
-/// `options` for a contraction in `semiring`. It runs on the host if the job's device lacks that semiring.
+/// `options` for a contraction in `semiring`, in double precision. It runs on the host if the job's device
+/// lacks that semiring.
 pub(crate) fn in_semiring(
     options: NetworkOptions,
     semiring: Semiring,
     resources: &Resources,
 ) -> NetworkOptions {
-    let options = options.semiring(semiring);
+    let options = options.semiring(semiring).compute_type(ComputeType::Float64);
     if resources.device().info().check_semiring(semiring).is_ok() {
         options
     } else {

@@ -5,7 +5,7 @@ use tn::{DType, Job, JobOptions, Network, Resources, Task, Tensor};
 use crate::evidence::Given;
 use crate::planning::reserve;
 use crate::tables::{Tables, shape, structure};
-use crate::weights::{Weights, real_dtype};
+use crate::weights::{Weights, arithmetic};
 use crate::{Conditioned, Evidence, Inference, Log10ZJob, MarginalsJob, Model, Result};
 
 impl Model {
@@ -24,7 +24,7 @@ impl Model {
         options: &JobOptions,
     ) -> Result<Inference> {
         self.check_variables(variables)?;
-        let dtype = real_dtype(options.chosen_dtype())?;
+        let dtype = arithmetic(options)?;
         let mut given = Given::new(self, evidence)?;
         given.prune(variables)?;
         let model = Conditioned::new(&given.model, &given.observed, given.has_evidence, dtype)?;
@@ -39,10 +39,11 @@ impl Model {
     /// Evidence of probability zero gives [`ZeroProbability`](crate::ErrorKind::ZeroProbability).
     pub fn joint(&self, variables: &[usize], evidence: &Evidence, options: &JobOptions) -> Result<Tensor> {
         self.check_variables(variables)?;
-        let dtype = real_dtype(options.chosen_dtype())?;
+        let dtype = arithmetic(options)?;
         let whole = shape(variables, &self.extents);
         let count = whole.iter().copied().fold(1, usize::saturating_mul);
-        reserve("the joint distribution", count, Resources::new(options.network_options())?.memory_limit())?;
+        let resources = Resources::new(options.network_options())?;
+        reserve("the joint distribution", count, resources.memory_limit(), &resources)?;
         let mut given = Given::new(self, evidence)?;
         given.prune(variables)?;
         let tables = Tables::new(&given.model, &given.observed).ok_or_else(|| given.zero())?;

@@ -1,6 +1,6 @@
 //! Turns a table's logarithms into operands, and loses no entry to the range of the element type.
 
-use tn::DType;
+use tn::{DType, JobOptions};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -44,6 +44,12 @@ impl Weights {
         let is_narrow = span <= NARROW_SHARE * range && finite().count() == logs.len();
         Ok(Self { root, degree, log10_scale: largest, is_narrow })
     }
+}
+
+/// The type that a question computes in. Its answers are in `float64` either way, so a `compute_type` simply takes the
+/// place of the `dtype`, and the guards against underflow then suit it.
+pub(crate) fn arithmetic(options: &JobOptions) -> Result<DType> {
+    Ok(options.network_options().compute_dtype(real_dtype(options.chosen_dtype())?)?)
 }
 
 /// The element type of a model's network: the one that was chosen, or else `float64`.

@@ -13,6 +13,7 @@ use super::search::{Draft, Search};
 use super::shape::{self, Shape};
 use super::{EnergyMethod, Usage, map_in_rounds, states};
 use crate::observable::PauliTerm;
+use crate::options::allows_width;
 use crate::state::Adjoint;
 use crate::{Circuit, Error, ErrorKind, Observable, Result};
 
@@ -173,7 +174,9 @@ impl<'a> Chooser<'a> {
     }
 
     fn may_use_state(&self, cone: &Cone) -> bool {
-        self.method.is_none() && cone.qubits.len() <= MAX_STATE_QUBITS
+        self.method.is_none()
+            && cone.qubits.len() <= MAX_STATE_QUBITS
+            && allows_width(&self.search.options, cone.qubits.len() as f64)
     }
 
     fn state_price(&self, (circuit, observable): &(Circuit, Observable)) -> f64 {

@@ -33,7 +33,7 @@ use self::search::Search;
 use self::states::StateSum;
 use self::sum::NetworkSum;
 use crate::observable::PauliTerm;
-use crate::sample::check_options;
+use crate::options::check_options;
 use crate::{Circuit, Error, ErrorKind, Observable, Result};
 
 /// Planning gives the threads more cones at a time while a round takes less than this. A shorter time answers Ctrl-C

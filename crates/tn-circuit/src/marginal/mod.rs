@@ -11,8 +11,9 @@ use crate::contraction::ContractionBuilder;
 use crate::gate::{self, Action, Gate};
 use crate::matrix::Matrix;
 use crate::node::{self, Node};
+use crate::options::{allows_width, check_options};
 use crate::sample::meter::Meter;
-use crate::sample::{check_options, search};
+use crate::sample::search;
 use crate::simplify::Simplifier;
 use crate::state::{self, StateVector};
 use crate::{Circuit, Contraction, Error, ErrorKind, Result, wires};
@@ -45,7 +46,8 @@ impl Circuit {
         let gates = self.gates()?;
         check_options(options)?;
         check_qubits(qubits, self.num_qubits)?;
-        let memory_limit = Resources::new(options.network_options())?.memory_limit();
+        let mut resources = Resources::new(options.network_options())?;
+        let memory_limit = resources.memory_limit();
         let result_bytes = entries.check_size(qubits.len(), options, memory_limit)?;
         let cone = Cone::new(self.num_qubits, &gates, qubits, entries);
 
@@ -64,10 +66,11 @@ impl Circuit {
             }
         }
         let mut state = StateVector::zeros(cone.num_qubits, &vector_options)?;
-        state.apply(&cone.gates, &mut Resources::new(options.network_options())?)?;
+        state.apply(&cone.gates, &mut resources)?;
         let state = state.tensor()?;
         let state_bytes = (state.len() * state.dtype().size()) as u64;
         cone.contract_state(&state, &with_limit(memory_limit - state_bytes))
+            .map_err(|error| error.restated(&resources))
     }
 }
 
@@ -171,8 +174,10 @@ impl Cone {
 
     /// The modelled time on a state vector, unless none fits or there is no gate to run.
     fn vector_seconds(&self, options: &JobOptions) -> Option<f64> {
-        let gates =
-            state::seconds(self.num_qubits, &self.gates, options).filter(|_| !self.gates.is_empty())?;
+        if self.gates.is_empty() || !allows_width(options, self.num_qubits as f64) {
+            return None;
+        }
+        let gates = state::seconds(self.num_qubits, &self.gates, options)?;
         let num_columns = if self.entries == Entries::All { (self.open.len() as f64).exp2() } else { 1.0 };
         Some(gates + (self.num_qubits as f64).exp2() * READ_SECONDS.max(MULTIPLY_ADD_SECONDS * num_columns))
     }

@@ -46,7 +46,7 @@ impl Circuit {
         limits: &MpsOptions,
         options: &JobOptions,
     ) -> Result<(Shots, f64)> {
-        sample(&Script::new(self, Columns::of(self))?, shots, seed, limits, options)
+        sample(&Script::new(self, Columns::of(self)?)?, shots, seed, limits, options)
     }
 
     /// [`sample_mps`](Self::sample_mps), always with one column for each classical bit.

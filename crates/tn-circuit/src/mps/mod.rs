@@ -103,7 +103,7 @@ impl Mps {
             ));
         }
         let resources = Resources::new(options.network_options())?;
-        options::check_arithmetic(resources.quiet_options(), dtype)?;
+        crate::options::check_arithmetic("a matrix product state", &resources, dtype)?;
         Ok(Self {
             chain: Chain::zeros(Order::natural(num_qubits), dtype, resources.device())?,
             canonical: OnceLock::new(),

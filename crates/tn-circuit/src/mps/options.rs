@@ -1,7 +1,6 @@
-//! The limits on a state's bonds, and the network options that a state cannot obey.
+//! The limits on a state's bonds.
 
 use tn::linalg::SvdDriver;
-use tn::{DType, Device, Network, NetworkOptions, Tensor};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -57,20 +56,4 @@ impl MpsOptions {
         }
         Ok(())
     }
-}
-
-/// Checks that `options` ask for ordinary arithmetic in the state's own type.
-pub(super) fn check_arithmetic(options: NetworkOptions, dtype: DType) -> Result<()> {
-    // Only a network tells what its options come to. It also refuses other semirings, since the type is complex.
-    let element = Tensor::ones(&[1], dtype, &Device::default())?;
-    let asked = Network::with_options("i->", [&element], options)?.compute_dtype();
-    if asked == dtype {
-        return Ok(());
-    }
-    Err(Error::Query(
-        ErrorKind::Type,
-        format!(
-            "a matrix product state computes in its own type, {dtype}: in place of compute_type, give the dtype {asked}"
-        ),
-    ))
 }

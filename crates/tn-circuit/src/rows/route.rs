@@ -1,9 +1,10 @@
 //! Whether amplitudes come from the simplified network, from a state vector, or from the gates in order of time.
 
-use tn::plan::{Path, Plan, SlicerOptions, Slicing};
+use tn::plan::{Path, Plan};
 use tn::{JobOptions, Resources, Tensor, Term};
 
 use crate::gate::Gate;
+use crate::options::allows_state_vector;
 use crate::state::{
     self, MIN_DEEP_GATES, PLANNING_PATIENCE, Rival, StateVector, TimeOrdered, leaves_path_to_us,
 };
@@ -30,15 +31,10 @@ pub struct StateVectorPlan {
 }
 
 impl AmplitudeJob {
-    /// Whether these `options` leave room for a state vector: they name no method of search, no path, no slices and
-    /// no GPU.
+    /// Whether these `options` leave room for a state vector: they name no method of search, no path, no slices, no
+    /// other precision and no device that cannot hold one.
     pub fn allows_state_vector(&self, options: &JobOptions) -> tn::Result<bool> {
-        let optimizer = options.optimizer_options();
-        optimizer.validate()?;
-        let may_stay_whole = |slicer: &SlicerOptions| slicer.min_slices == 1 && slicer.max_width.is_none();
-        Ok(leaves_path_to_us(optimizer)
-            && matches!(&optimizer.slicing, Slicing::Search(slicer) if may_stay_whole(slicer))
-            && state::has_kernels(Resources::new(options.network_options())?.device()))
+        allows_state_vector(options, self.question.dtype)
     }
 
     /// The figures of a run on a state vector, if these `options` allow one and it is modelled faster than a

@@ -14,7 +14,6 @@ pub(crate) mod search;
 mod shots;
 mod vector;
 
-use tn::plan::{Path, Slicing};
 use tn::{JobOptions, Resources};
 
 use self::gate_by_gate::Program;
@@ -22,14 +21,15 @@ use self::meter::Meter;
 use self::parts::Part;
 use self::script::{Columns, Script};
 pub use self::shots::Shots;
-use crate::{Circuit, Error, ErrorKind, Result, state};
+use crate::options::{allows_width, check_options};
+use crate::{Circuit, Error, ErrorKind, Result};
 
 impl Circuit {
     /// Runs the circuit `shots` times, and reports the outcomes. They follow the exact distribution, and the same
     /// seed gives the same rows on any number of threads.
     ///
     /// A circuit that [`is_unitary`](Self::is_unitary) has one column for each qubit, whether it measures them or
-    /// not. Any other has one for each classical bit, as in [`sample_bits`](Self::sample_bits).
+    /// not. Any other has one for each classical bit, as in [`sample_bits`](Self::sample_bits), and must have some.
     ///
     /// ```
     /// use tn_circuit::{CircuitBuilder, GateKind};
@@ -44,7 +44,7 @@ impl Circuit {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn sample(&self, shots: usize, seed: u64, options: &JobOptions) -> Result<Shots> {
-        sample(&Script::new(self, Columns::of(self))?, shots, seed, options)
+        sample(&Script::new(self, Columns::of(self)?)?, shots, seed, options)
     }
 
     /// As [`sample`](Self::sample), but always with one column for each classical bit.
@@ -64,7 +64,8 @@ enum Method {
 
 impl Method {
     fn choose(script: &Script, shots: usize, options: &JobOptions, meter: &Meter) -> Result<Self> {
-        let seconds = vector::seconds(script, shots, options);
+        let is_narrow = allows_width(options, script.num_qubits as f64);
+        let seconds = vector::seconds(script, shots, options).filter(|_| is_narrow);
         match (Program::plan(script, shots, seconds, options, meter)?, seconds) {
             (Some(program), _) => Ok(Self::GateByGate(program)),
             (None, Some(seconds)) => Ok(Self::Vector(seconds)),
@@ -72,8 +73,8 @@ impl Method {
                 ErrorKind::MemoryLimit,
                 format!(
                     "the circuit is too entangled to sample exactly: a state vector of {} qubits does not fit the \
-                 memory limit, and its amplitudes would take centuries; a matrix product state gives approximate \
-                 samples",
+                 memory limit or max_width, and its amplitudes would take centuries; a matrix product state gives \
+                 approximate samples",
                     script.num_qubits
                 ),
             )),
@@ -90,14 +91,17 @@ impl Method {
 
 fn sample(script: &Script, shots: usize, seed: u64, options: &JobOptions) -> Result<Shots> {
     check_options(options)?;
-    let memory_limit = Resources::new(options.network_options())?.memory_limit();
-    let num_columns = script.num_columns;
-    let table_bytes = Shots::check_size(shots, num_columns, memory_limit)?;
-    let meter = Meter::new(options.network_options(), memory_limit - table_bytes)?;
+    let resources = Resources::new(options.network_options())?;
+    let table_bytes = Shots::check_size(shots, script.num_columns, resources.memory_limit())?;
+    let meter = Meter::new(options.network_options(), resources.memory_limit() - table_bytes)?;
+    draw(script, shots, seed, options, &meter).map_err(|error| error.restated(&resources))
+}
+
+fn draw(script: &Script, shots: usize, seed: u64, options: &JobOptions, meter: &Meter) -> Result<Shots> {
     let options = options.clone().network(meter.quiet_options());
 
     let parts = if shots == 0 { Vec::new() } else { parts::split(script) };
-    let choose = |part: &Part| Method::choose(&part.script, shots, &options, &meter);
+    let choose = |part: &Part| Method::choose(&part.script, shots, &options, meter);
     let methods = parts.iter().map(choose).collect::<Result<Vec<_>>>()?;
     let mut meters = meter.shares(methods.iter().map(Method::seconds).sum());
 
@@ -110,19 +114,5 @@ fn sample(script: &Script, shots: usize, seed: u64, options: &JobOptions) -> Res
             Method::GateByGate(program) => program.sample(shots, &mut rng, &options, &meter)?,
         });
     }
-    Ok(parts::join(&parts, tables, shots, num_columns))
-}
-
-/// Refuses the options that only some methods would notice, so that an error does not depend on the method.
-pub(crate) fn check_options(options: &JobOptions) -> Result<()> {
-    state::complex_type(options.chosen_dtype())?;
-    let optimizer = options.optimizer_options();
-    optimizer.validate().map_err(tn::Error::from)?;
-    if !matches!((&optimizer.path, &optimizer.slicing), (Path::Search(_), Slicing::Search(_))) {
-        return Err(Error::Query(
-            ErrorKind::Unsupported,
-            "this job chooses its own networks, so it takes no ready path or slices".into(),
-        ));
-    }
-    Ok(())
+    Ok(parts::join(&parts, tables, shots, script.num_columns))
 }

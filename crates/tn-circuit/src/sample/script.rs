@@ -2,7 +2,7 @@
 
 use crate::gate::{Action, Gate, extend_cone};
 use crate::operation::{Condition, Operation};
-use crate::{Circuit, Result};
+use crate::{Circuit, Error, ErrorKind, Result};
 
 /// What the columns of a circuit's samples stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,8 +15,16 @@ pub(crate) enum Columns {
 
 impl Columns {
     /// The columns of [`Circuit::sample`].
-    pub(crate) fn of(circuit: &Circuit) -> Self {
-        if circuit.is_unitary() { Self::Qubits } else { Self::Bits }
+    pub(crate) fn of(circuit: &Circuit) -> Result<Self> {
+        match (circuit.is_unitary(), circuit.num_bits) {
+            (true, _) => Ok(Self::Qubits),
+            (false, 1..) => Ok(Self::Bits),
+            (false, 0) => Err(Error::Query(
+                ErrorKind::InvalidArgument,
+                "the circuit's final state depends on chance, so its shots are of classical bits, but it has none: \
+                 add measurements to it".into(),
+            )),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tn::plan::Plan;
-use tn::{DType, Executable, Network, Operand, Resources, Scaled, Task, Tensor, Workspace};
+use tn::{ComputeType, DType, Executable, Network, Operand, Resources, Scaled, Task, Tensor, Workspace};
 
 use super::RowMarginals;
 use super::network::{Constant, Indicator, RowNetwork};
@@ -122,7 +122,11 @@ impl<'n> Batch<'n> {
 
         let cotangent = Tensor::from_vec(vec![1.0; block], &[block])?.cast(dtype)?;
         let task = precision.task(&cotangent, num_results > 1);
-        let options = resources.quiet_options().memory_limit(limit / workers as u64);
+        let mut options = resources.quiet_options().memory_limit(limit / workers as u64);
+        if dtype == DType::F64 {
+            // Rows that were too small for a lower `compute_type` run again here.
+            options = options.compute_type(ComputeType::Float64);
+        }
         let mut compiled =
             Network::from_structure(structure(&scopes, &[row_mode], &extents)?, operands.clone(), options)?;
         // The path is given, so this only adds the slices that the memory limit may need.

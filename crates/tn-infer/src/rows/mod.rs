@@ -17,7 +17,7 @@ use self::network::RowNetwork;
 use crate::evidence::Given;
 use crate::planning::reserve;
 use crate::tables::Tables;
-use crate::weights::real_dtype;
+use crate::weights::arithmetic;
 use crate::{Error, ErrorKind, Evidence, Model, Result};
 
 /// The answer of [`Model::marginals_of_rows`].
@@ -93,11 +93,16 @@ impl Model {
     ) -> Result<RowMarginals> {
         let wanted = variables.map_or_else(|| (0..self.extents.len()).collect(), <[usize]>::to_vec);
         self.check_variables(&wanted)?;
-        let dtype = real_dtype(options.chosen_dtype())?;
+        let dtype = arithmetic(options)?;
         let rows = Rows::new(self, rows)?;
         let mut resources = Resources::new(options.network_options())?;
         let row_size = 1 + wanted.iter().map(|&variable| self.extents[variable]).sum::<usize>();
-        let limit = reserve("the marginals", row_size.saturating_mul(rows.len()), resources.memory_limit())?;
+        let limit = reserve(
+            "the marginals",
+            row_size.saturating_mul(rows.len()),
+            resources.memory_limit(),
+            &resources,
+        )?;
         let mut answer = RowMarginals {
             log10_z: vec![f64::NEG_INFINITY; rows.len()],
             marginals: wanted
@@ -126,8 +131,9 @@ impl Model {
         let precisions = [Precision::Single, Precision::Double, Precision::Scaled];
         for precision in precisions.into_iter().skip(usize::from(dtype == DType::F64)) {
             if !pending.is_empty() {
-                let batch = Batch::new(&network, precision, pending.len(), limit, &resources)?;
-                pending = batch.run(&pending, &mut answer, &mut resources)?;
+                pending = Batch::new(&network, precision, pending.len(), limit, &resources)
+                    .and_then(|batch| batch.run(&pending, &mut answer, &mut resources))
+                    .map_err(|error| error.restated(&resources))?;
             }
         }
         Ok(answer)

@@ -177,7 +177,7 @@ fn fitted_plan(
         }
         let slicer = match &options.slicing {
             Slicing::Search(slicer) if !slicer.disable_slicing && info.width > 0.0 => slicer.clone(),
-            _ => return Err(too_large("the intermediates of the plan", bytes, limit)),
+            _ => return Err(too_large("the intermediates of the plan", bytes, limit, resources)),
         };
         let width = (info.width - (bytes / limit as f64).log2().max(1.0)).max(0.0);
         let narrower = options.clone().path(info.path()).slicing(slicer.max_width(width));

@@ -178,7 +178,7 @@ impl NetworkOptions {
     }
 
     /// The type of the arithmetic on data of this type.
-    pub(crate) fn compute_dtype(&self, data: DType) -> Result<DType> {
+    pub fn compute_dtype(&self, data: DType) -> Result<DType> {
         let real = match self.compute_type {
             None => return Ok(data),
             Some(_) if data.is_integer() => {

@@ -1,9 +1,10 @@
 //! What the options give to a job that is a loop of its own, rather than one contraction.
 
+use std::mem;
 use std::sync::{Mutex, PoisonError};
 
 use super::{Monitor, NetworkOptions};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 /// The device, the memory limit and the watchers that some [`NetworkOptions`] stand for.
 ///
@@ -54,6 +55,20 @@ impl Resources {
         self.options.for_other_threads().handle(&self.device)
     }
 
+    /// The error of a contraction that had only a part of the job's memory, in terms of the job's own limit. The
+    /// rest counts as needed too. Any other error stays as it is.
+    pub fn restate(&self, mut error: Error) -> Error {
+        let rest = |part: &mut u64| self.memory_limit.saturating_sub(mem::replace(part, self.memory_limit));
+        match &mut error {
+            Error::Plan(tn_plan::Error::MemoryLimit { limit, least, .. }) => *least += rest(limit) as f64,
+            Error::PlanTooLarge { needed, limit } | Error::ExactTooLarge { needed, limit } => {
+                *needed = needed.saturating_add(rest(limit));
+            }
+            _ => {}
+        }
+        error
+    }
+
     /// Reports that this part of the job is done, from 0 to 1, and fails if the job was cancelled.
     ///
     /// It is cheap, so call it often, from the thread that started the job. The callback may cancel in its turn.
@@ -67,7 +82,7 @@ impl Resources {
 
     /// Calls `work` with each item and its index, on the device's host threads if it has any, and returns the error
     /// of the first item that failed. Work that `work` gives to the device stays on the thread of its item.
-    pub fn for_each<T: Send, E: Send + From<crate::Error>>(
+    pub fn for_each<T: Send, E: Send + From<Error>>(
         &self,
         items: &mut [T],
         work: impl Fn(usize, &mut T) -> Result<(), E> + Sync,
@@ -81,7 +96,7 @@ impl Resources {
             let (item, outcome) = &mut *slots[index].lock().unwrap_or_else(PoisonError::into_inner);
             *outcome = work(index, item);
         };
-        backend.run_tasks(slots.len(), &task).map_err(crate::Error::from)?;
+        backend.run_tasks(slots.len(), &task).map_err(Error::from)?;
         slots.into_iter().try_for_each(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }
 }

@@ -13,6 +13,7 @@ use super::paths;
 use super::run::Chunk;
 use super::table::Rows;
 use crate::Result;
+use crate::options::allows_width;
 use crate::sample::meter::Meter;
 
 /// A block's largest tensor has about this many elements. More spread the cost of starting each step over more
@@ -159,7 +160,7 @@ impl Blocks<'_> {
         Ok(Tensor::from_vec(entries, &shape)?.cast(self.dtype())?.into())
     }
 
-    /// Compiles the batch's order, or searches for a sliced one if that is above the memory limit.
+    /// Compiles the batch's order, or searches for a sliced one if that is above the memory limit or too wide.
     fn compile(
         &self,
         operands: &[Operand<'static>],
@@ -168,7 +169,10 @@ impl Blocks<'_> {
         options: NetworkOptions,
     ) -> Result<Arc<Executable>> {
         let plan = self.batch.plan(block_len)?;
-        if plan.cost().largest_intermediate <= self.resources.memory_limit() as f64 {
+        let cost = plan.cost();
+        if cost.largest_intermediate <= self.resources.memory_limit() as f64
+            && allows_width(self.options, cost.width)
+        {
             match Executable::new(&plan, operands, task, &options) {
                 Err(tn::Error::PlanTooLarge { .. }) => {}
                 compiled => return Ok(Arc::new(compiled?)),
