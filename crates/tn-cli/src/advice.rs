@@ -81,6 +81,9 @@ fn unknown(word: &str, command: &Command, program: &Command) -> Option<String> {
     let name = command.get_name();
     let Some(flag) = word.strip_prefix("--") else {
         return match name {
+            "expect" if word.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_numeric)) => {
+                Some("a term with a negative weight goes last, after the flags and `--`".into())
+            }
             _ if word.starts_with('-') => None,
             "expect" => Some(
                 "a sum of several Pauli products goes in a file, one on each line: --observable FILE".into(),
@@ -98,6 +101,9 @@ fn unknown(word: &str, command: &Command, program: &Command) -> Option<String> {
         return Some(format!("`tn {name}` prints its answer: add `> FILE` to save it"));
     }
     let has_flag = |other: &&Command| other.get_arguments().any(|argument| argument.get_long() == Some(flag));
+    if has_flag(&command) {
+        return Some("`--` ends the flags, so put them all before it".into());
+    }
     let owners: Vec<_> = program
         .get_subcommands()
         .filter(has_flag)

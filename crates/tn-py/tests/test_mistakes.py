@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tn
+import tn.experimental
 
 SAMPLES = Path(__file__).parents[3] / "samples"
 GARDEN = tn.Model(SAMPLES / "garden.bif")
@@ -103,6 +104,10 @@ def test_rows_may_be_dictionaries() -> None:
         (lambda: BELL.energy("ZZ", method=1), "'light_cones', 'state_vector' or None"),
         (lambda: BELL.sample(1, seed=0.5), "a seed is an integer"),
         (lambda: BELL.mps(discarded_weight_cutoff="1e-8"), "discarded_weight_cutoff must be a number"),
+        (lambda: tn.Circuit(2).h(0).cx(0, 1).reset(0).sample(1), "add measurements"),
+        (lambda: tn.Circuit(2).h(0).cx(0, 1).reset(0).sample_mps(1), "add measurements"),
+        (lambda: tn.Circuit(1).otherwise().sample(1), "'when' in Python"),
+        (lambda: GARDEN.marginals({"rain": None}), "leave an unobserved variable out"),
         (lambda: GARDEN.marginals({"Rain": "yes"}), "did you mean 'rain'"),
         (lambda: GARDEN.marginals([("rain", "yes", "no")]), "evidence is a mapping"),
         (lambda: GARDEN.sample(10, 1), "evidence is a mapping"),
@@ -113,3 +118,18 @@ def test_rows_may_be_dictionaries() -> None:
 def test_a_refusal_points_onward(mistake: Callable[[], object], advice: str) -> None:
     with pytest.raises((TypeError, ValueError), match=advice):
         mistake()
+
+
+def test_an_angle_does_not_lose_its_gradient_unnoticed() -> None:
+    torch = pytest.importorskip("torch")
+    with pytest.raises(TypeError, match=r"tn\.torch\.energy"):
+        tn.Circuit(1).ry(torch.tensor(0.3, requires_grad=True), 0)
+    assert tn.Circuit(1).ry(torch.tensor(0.5), 0).expectation("Z") == pytest.approx(np.cos(0.5))
+
+
+def test_a_network_states_chain_keeps_the_memory_limit() -> None:
+    config = tn.experimental.MPSConfig(max_extent=2)
+    state = tn.experimental.NetworkState([2, 2], config=config, options={"memory_limit": 10})
+    state.apply_tensor_operator([0, 1], np.eye(4).reshape(2, 2, 2, 2))
+    with pytest.raises(MemoryError):
+        state.compute_output_state()

@@ -80,6 +80,11 @@ pub(crate) fn run(args: &Args, ranks: &Ranks) -> Result<()> {
         only_report = is_one_job.then_some(report);
     }
     if args.run.plan_only {
+        if args.out.is_some() {
+            output::note(
+                "note: --plan-only runs nothing, so --out is not written; --save-plan saves the plan",
+            );
+        }
         return Ok(());
     }
     solo.session.stream(|out| match args.json {

@@ -79,6 +79,22 @@ fn samples_that_may_be_meant_as_draws_get_a_note() {
 }
 
 #[test]
+fn a_result_that_a_plan_does_not_write_gets_a_note() {
+    let desk = desk();
+    let output = desk.command("amplitude bell.qasm 00 --plan-only --out result.npy").output().unwrap();
+    assert!(succeeded(output).1.contains("--out is not written"));
+}
+
+#[test]
+fn the_tips_for_a_negative_weight_lead_to_the_answer() {
+    let desk = desk();
+    desk.refuses("expect bell.qasm -0.5 Z0 --seed 1", &["goes last"]);
+    desk.refuses("expect bell.qasm -- Z0 --seed 1", &["put them all before it"]);
+    let answer = succeeded(desk.command("expect bell.qasm --seed 1 --").arg("-0.5 Z0").output().unwrap()).0;
+    assert!((answer.trim().parse::<f64>().unwrap() + 0.5 * 1_f64.cos()).abs() < 1e-12);
+}
+
+#[test]
 fn a_saved_plan_is_shown_and_plotted_as_it_is() {
     let desk = desk();
     let found = desk.json("plan dominoes.json --samples 1 --min-slices 4 -o saved.json --plot first.svg");

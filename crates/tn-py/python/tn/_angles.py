@@ -121,6 +121,11 @@ def real(number: Any) -> float:
         raise TypeError(f"an angle must be a number or a formula in tn.Parameter, not the string {number!r}")
     if getattr(number, "parameters", None) or getattr(number, "free_symbols", None):
         raise TypeError(f"{number} has another library's parameters; write the angle in tn.Parameter")
+    if getattr(number, "requires_grad", False):
+        raise TypeError(
+            "an angle is copied, so it would lose its gradient: "
+            "write it as a tn.Parameter, and give its value to tn.torch.energy"
+        )
     value = complex(number)
     if value.imag:
         raise ValueError(f"an angle must be real, but has the number {value}")

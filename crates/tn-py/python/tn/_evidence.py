@@ -63,6 +63,8 @@ class Names:
         given = Given([], [])
         for key, finding in _pairs(evidence):
             variable = self.variable(key)
+            if finding is None:
+                raise TypeError(f"the value of {key!r} is None: leave an unobserved variable out")
             if isinstance(finding, int | str) or as_array(finding).ndim == 0:
                 given.observed.append((variable, self._value(variable, finding)))
             else:

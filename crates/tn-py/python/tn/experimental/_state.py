@@ -280,7 +280,11 @@ class NetworkState:
     def _chain_of(self, config: MPSConfig, random: np.random.Generator) -> Chain:
         if self._chain is not None:
             return self._chain
-        place = DecompositionOptions(device_id=self._options.device_id, handle=self._first_handle())
+        place = DecompositionOptions(
+            device_id=self._options.device_id,
+            handle=self._first_handle(),
+            memory_limit=self._options.memory_limit,
+        )
         chain = Chain(self._space.extents, self._space.dtype, truncation(config), place)
         for drawn in self._drawn_operators(random):
             chain.apply(drawn)
